@@ -1,0 +1,5 @@
+import sys
+
+from dawn_agent.cli import main
+
+sys.exit(main())

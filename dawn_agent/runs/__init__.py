@@ -1,0 +1,1 @@
+"""Plan, score and submit whole splits."""

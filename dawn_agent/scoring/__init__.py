@@ -1,0 +1,1 @@
+"""PDMS and EPDMS on arrays. Nothing here imports torch or the model."""

@@ -1,0 +1,1 @@
+"""One rule a file. Each kernel returns its value with the evidence for it."""
