@@ -35,11 +35,11 @@ class Checkpoint(NamedTuple):
 
 
 def model_config(preset: str = "paper", changes: Mapping[str, Any] | None = None) -> ModelConfig:
-    """A preset with some values changed."""
+    """A preset with some values changed. A value of None keeps the preset's own."""
     if preset not in PRESETS:
         raise DawnError(f"There is no preset {preset!r}. Choose from {listed(PRESETS)}.")
     try:
-        return PRESETS[preset].updated(changes or {})
+        return PRESETS[preset].updated(_given(changes or {}))
     except ValueError as error:
         raise DawnError(f"Bad model option: {error}.") from error
 
@@ -47,9 +47,13 @@ def model_config(preset: str = "paper", changes: Mapping[str, Any] | None = None
 def switched(model: Dawn, switches: Mapping[str, Any]) -> Dawn:
     """The same weights under other test-time switches. A value of None keeps the checkpoint's own."""
     try:
-        return model.switched(**{name: value for name, value in switches.items() if value is not None})
+        return model.switched(**_given(switches))
     except ValueError as error:
         raise DawnError(f"Bad switch: {error}.") from error
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _given(x) if isinstance(x, Mapping) else x for name, x in options.items() if x is not None}
 
 
 def describe(config: ModelConfig, labels: Sequence[str]) -> str:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +18,10 @@ from dawn_agent.model.dawn import Dawn
 PRECISIONS = ("fp32", "bf16")
 NARROWEST_FOR_BF16 = 512  # a narrower encoder spends its time on overheads, so bf16 would only cost accuracy
 MOST_GRAPHS = 16  # input shapes captured for one function; others run uncaptured
+
+_ONE_CAPTURE = threading.Lock()
+# Without this option, which torch 2.0 lacks, CUDA calls on other threads break a capture.
+_CAPTURE_OPTIONS: dict[str, Any] = {"capture_error_mode": "thread_local"} if torch.__version__ >= "2.1" else {}
 
 Function = Callable[..., Sequence[Tensor]]
 
@@ -97,6 +103,6 @@ class Captured:
         with torch.cuda.stream(stream):  # libraries set themselves up on first use, which a graph cannot record
             self.function(*slots)
         torch.cuda.current_stream().wait_stream(stream)
-        with torch.cuda.graph(graph, pool=self.pool, stream=stream):
+        with _ONE_CAPTURE, torch.cuda.graph(graph, pool=self.pool, stream=stream, **_CAPTURE_OPTIONS):
             outputs = self.function(*slots)
         return graph, slots, outputs

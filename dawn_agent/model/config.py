@@ -26,7 +26,7 @@ def _check_fields(config: Any, may_be_zero: tuple[str, ...] = ()) -> None:
     kinds = {"int": (int,), "float": (int, float), "bool": (bool,), "Size": (Size,)}
     for field in fields(config):
         value = getattr(config, field.name)
-        if type(value) not in kinds[field.type]:
+        if type(value) not in kinds[str(field.type)]:
             raise ValueError(f"{field.name} must be of type {field.type}, not {value!r}")
         if field.type in ("int", "float") and not (value > 0 or (value == 0 and field.name in may_be_zero)):
             raise ValueError(f"{field.name} cannot be {value}")

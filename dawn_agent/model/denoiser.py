@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -89,7 +89,7 @@ class ActionDenoiser(nn.Module):
         self.pose_scale, self.cruise_prior = config.pose_scale, config.cruise_prior
         self.context_in = nn.Sequential(layer_norm(latent_width), mlp(latent_width, width, width))
         self.context_step = learned(FRAMES + config.future_steps, 1, width, deviation=0.1)
-        self.context_mode = learned(config.modes, 1, 1, width, deviation=0.1)
+        self.context_source = learned(1 + config.modes, 1, 1, width, deviation=0.1)  # observed, or a mode's future
         self.time_in, self.status_in = mlp(TIME_FEATURES, width, width), StatusEmbedding(width)
         self.poses_in = nn.Sequential(Float32Linear(config.modes * STATE, 256), nn.GELU(), nn.Linear(256, width))
         self.role_queries = learned(2, 1 + config.poses, width, deviation=0.5)
@@ -99,13 +99,13 @@ class ActionDenoiser(nn.Module):
 
     def observe(self, latents: Tensor, status: Tensor) -> Context:
         """The context of observed latents (B, T, L, D) and status (B, 8)."""
-        memories = self._remember(self.context_in(latents) + self.context_step[:FRAMES])
+        memories = self._remember(self.context_in(latents) + self.context_step[:FRAMES] + self.context_source[0])
         return Context(memories, self.status_in(status).sum(1), cruise(status, self.poses)[:, None])
 
     def foresee(self, context: Context, futures: Tensor, modes: Tensor) -> Context:
         """Extend a context by the futures (B, K, S, L, D) that were imagined for some modes (B, K)."""
         steps = self.context_step[FRAMES : FRAMES + futures.shape[2]]
-        imagined = self._remember(self.context_in(futures) + steps + self.context_mode[modes])
+        imagined = self._remember(self.context_in(futures) + steps + self.context_source[1 + modes])
         return context._replace(memories=[seen.then(new) for seen, new in zip(context.memories, imagined)])
 
     def forward(self, x: Tensor, time: Tensor, role: int, context: Context) -> tuple[Tensor, Tensor]:
@@ -141,7 +141,7 @@ class ActionDenoiser(nn.Module):
 
     def _remember(self, context: Tensor) -> list[Memory]:
         context = normalise(context.flatten(1, -2))
-        return [block.get_submodule("cross").remember(context) for block in self.blocks]  # type: ignore[operator]
+        return [cast(DitBlock, block).cross.remember(context) for block in self.blocks]
 
     def _scaled(self, states: Tensor, power: int = -1) -> Tensor:
         return torch.cat([states[..., :4] * self.pose_scale**power, states[..., 4:]], -1)

@@ -1,0 +1,5 @@
+defaults:
+  - paper
+  - _self_
+
+preset: tiny
