@@ -30,6 +30,12 @@ def numbers(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
     return array
 
 
+def checked_seed(seed: Any) -> int:
+    if not isinstance(seed, (int, np.integer)) or not 0 <= seed < 2**63:
+        raise DawnError(f"The seed must be a whole number from 0, not {seed!r}.")
+    return int(seed)
+
+
 def checked_frame(frame: Any) -> Frame:
     if isinstance(frame, (str, os.PathLike)):
         return Path(frame)

@@ -19,7 +19,7 @@ from dawn_agent.data.observation import Observation
 from dawn_agent.devices import choose_device, choose_precision, for_inference, placed
 from dawn_agent.errors import DawnError
 from dawn_agent.frames import MOST_FRAMES, REUSE_BYTES, Fetched, Frame, FrameLatents
-from dawn_agent.inputs import checked_frame, checked_frames, ego_arrays, numbers
+from dawn_agent.inputs import checked_frame, checked_frames, checked_seed, ego_arrays, numbers
 from dawn_agent.model.config import FRAMES
 from dawn_agent.model.dawn import Dawn, Situation, random_model
 from dawn_agent.model.motion import to_trajectory
@@ -59,13 +59,11 @@ class Planner:
         seed: int = 0,
         reuse_bytes: int = REUSE_BYTES,
     ) -> None:
-        if not isinstance(seed, int) or not 0 <= seed < 2**63:
-            raise DawnError(f"The seed must be a whole number from 0, not {seed!r}.")
-        self.model, self.config, self.labels, self.seed = model, model.config, tuple(labels), seed
+        self.model, self.config, self.labels, self.seed = model, model.config, tuple(labels), checked_seed(seed)
         self.device = choose_device(device)
         self.precision = choose_precision(precision, self.device, self.config)
         network = placed(model, self.device, self.precision)
-        noise = model.noise(1, torch.Generator().manual_seed(seed)).to(self.device)
+        noise = model.noise(1, torch.Generator().manual_seed(self.seed)).to(self.device)
 
         def deliberate(latents: Tensor, history: Tensor, status: Tensor, *initial: Tensor) -> Sequence[Tensor]:
             result = network(Situation(latents, history, status), noise.expand(len(status), -1, -1, -1), *initial)
@@ -105,7 +103,7 @@ class Planner:
 
         `encoder_weights` names V-JEPA 2 weights on the Hugging Face hub, or a folder of them.
         """
-        model = random_model(checkpoint.model_config(preset, changes), seed)
+        model = random_model(checkpoint.model_config(preset, changes), checked_seed(seed))
         if encoder_weights is not None:
             from dawn_agent.vjepa import load_vjepa  # the hub's client is slow to import
 
