@@ -20,6 +20,9 @@ SWITCHES = (
     "world_to_action",
     "action_to_world",
 )
+# A checkpoint's config is built before its weights are checked, so a damaged one must not ask for endless work.
+MOST = {"depth": 128, "rounds": 64, "sampler_steps": 1000, "future_steps": 64, "poses": 64, "modes": 1024}
+MOST_OTHER = 16384
 
 
 def _check_fields(config: Any, may_be_zero: tuple[str, ...] = ()) -> None:
@@ -30,6 +33,8 @@ def _check_fields(config: Any, may_be_zero: tuple[str, ...] = ()) -> None:
             raise ValueError(f"{field.name} must be of type {field.type}, not {value!r}")
         if field.type in ("int", "float") and not (value > 0 or (value == 0 and field.name in may_be_zero)):
             raise ValueError(f"{field.name} cannot be {value}")
+        if field.type in ("int", "float") and value > (most := MOST.get(field.name, MOST_OTHER)):
+            raise ValueError(f"{field.name} can be {most} at most, not {value}")
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,8 @@ class Dawn(nn.Module):
                 states = to_states(initial)[:, None].expand(-1, config.modes, -1, -1)
                 hypotheses = [Hypothesis(states, states.new_zeros(states.shape[:2]))]
 
+        if not torch.is_grad_enabled():
+            observed = observed.with_room(config.imagined_modes * config.rollout_steps * config.latent_shape[0])
         world_gradient = world_gradient and torch.is_grad_enabled()
         past, futures = None, []
         for _ in range(config.active_rounds):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 import torch
@@ -42,6 +43,10 @@ class Context(NamedTuple):
     memories: list[Memory]  # by block
     status: Tensor  # (B, width)
     cruise: Tensor  # (B, 1, 1 + P, 6) states at constant velocity; the first is the anchor
+
+    def with_room(self, tokens: int) -> Context:
+        """A copy into which `foresee` writes up to so many more tokens, each time over the last. No gradient passes."""
+        return self._replace(memories=[x.with_room(x.keys.shape[1] + tokens) for x in self.memories])
 
 
 def modulate(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
@@ -100,7 +105,7 @@ class ActionDenoiser(nn.Module):
     def observe(self, latents: Tensor, status: Tensor) -> Context:
         """The context of observed latents (B, T, L, D) and status (B, 8)."""
         memories = self._remember(self.context_in(latents) + self.context_step[:FRAMES] + self.context_source[0])
-        return Context(memories, self.status_in(status).sum(1), cruise(status, self.poses)[:, None])
+        return Context(list(memories), self.status_in(status).sum(1), cruise(status, self.poses)[:, None])
 
     def foresee(self, context: Context, futures: Tensor, modes: Tensor) -> Context:
         """Extend a context by the futures (B, K, S, L, D) that were imagined for some modes (B, K)."""
@@ -139,9 +144,9 @@ class ActionDenoiser(nn.Module):
         correction, logits = self(x, x.new_full((len(x),), REFINE_TIME), REFINE, context)
         return Hypothesis(self._to_states(x + correction, context), logits)
 
-    def _remember(self, context: Tensor) -> list[Memory]:
+    def _remember(self, context: Tensor) -> Iterator[Memory]:
         context = normalise(context.flatten(1, -2))
-        return [cast(DitBlock, block).cross.remember(context) for block in self.blocks]
+        return (cast(DitBlock, block).cross.remember(context) for block in self.blocks)
 
     def _scaled(self, states: Tensor, power: int = -1) -> Tensor:
         return torch.cat([states[..., :4] * self.pose_scale**power, states[..., 4:]], -1)

@@ -28,8 +28,15 @@ def learned(*shape: int, deviation: float = 0.02) -> nn.Parameter:
     return nn.Parameter(torch.empty(shape).uniform_(-deviation * 3**0.5, deviation * 3**0.5))
 
 
+class _Gelu(nn.Module):
+    """In place where no gradient needs the input: this is a block's largest tensor."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.gelu(x) if x.requires_grad else torch.ops.aten.gelu_(x)
+
+
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs))
+    return nn.Sequential(nn.Linear(inputs, hidden), _Gelu(), nn.Linear(hidden, outputs))
 
 
 def feed_forward(size: Size) -> nn.Sequential:
@@ -100,14 +107,27 @@ class Memory(NamedTuple):
 
     keys: Tensor
     values: Tensor
+    room: Tensor | None = None  # (2, B, N or more, heads, head width), which begins with them
 
     def then(self, later: Memory) -> Memory:
-        return Memory(torch.cat([self.keys, later.keys], 1), torch.cat([self.values, later.values], 1))
+        """These followed by later ones. With `room` nothing old is copied, and an earlier sequel is overwritten."""
+        if self.room is None:
+            return Memory(torch.cat([self.keys, later.keys], 1), torch.cat([self.values, later.values], 1))
+        start = self.keys.shape[1]
+        keys, values = self.room[:, :, : start + later.keys.shape[1]].unbind()
+        keys[:, start:], values[:, start:] = later.keys, later.values
+        return Memory(keys, values, self.room)
+
+    def with_room(self, tokens: int) -> Memory:
+        """A copy that can grow in place to so many tokens. Gradients cannot pass through it."""
+        batch, _, heads, width = self.keys.shape
+        room = self.keys.new_empty(2, batch, heads, tokens, width).transpose(2, 3)  # attention reads head by head
+        return Memory(self.keys[:, :0], self.values[:, :0], room).then(self)
 
 
 def attend(queries: Tensor, memory: Memory, mask: Tensor | None = None) -> Tensor:
     """Fused attention of queries (B, N, heads, head width) -> (B, N, width)."""
-    q, k, v = (x.transpose(1, 2) for x in (queries, *memory))
+    q, k, v = (x.transpose(1, 2) for x in (queries, memory.keys, memory.values))
     return F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
 
 

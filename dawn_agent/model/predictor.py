@@ -23,6 +23,7 @@ class Past(NamedTuple):
     latents: Tensor  # (B, L, D) of the present, whose step cannot be run before its action is known
     status: Tensor  # (B, 2, width)
     rope: Rope
+    branches: dict[int, list[Memory]]  # by K: a copy of `memories` for each plan, with room, kept from round to round
 
 
 class WorldPredictor(nn.Module):
@@ -52,18 +53,13 @@ class WorldPredictor(nn.Module):
         """Run the steps that no plan can change. Latents are (B, T, L, D), and `history` (B, T, 3) their poses."""
         status, rope = self.status_in(status), self._rope(latents.device)
         tokens = self._tokens(latents[:, :-1], self._embed_actions(to_actions(history)), status)
-        return Past(self._transform(tokens, rope)[1], latents[:, -1], status, rope)
+        return Past(self._transform(tokens, rope)[1], latents[:, -1], status, rope, {})
 
     def rollout(self, past: Past, actions: Tensor, known: Tensor | None = None) -> Tensor:
         """Imagine (B, K, S, L, D) under K action sequences a scene, (B, K, S, 3), running each step once."""
         scenes, plans, steps, _ = actions.shape
-
-        def for_each_plan(x: Tensor) -> Tensor:
-            return x[:, None].expand(-1, plans, *x.shape[1:]).flatten(0, 1)
-
-        embedded = self._embed_actions(actions, known).flatten(0, 1)
-        memories = [Memory(*map(for_each_plan, memory)) for memory in past.memories]
-        latents, status = for_each_plan(past.latents)[:, None], for_each_plan(past.status)
+        embedded, memories = self._embed_actions(actions, known).flatten(0, 1), self._branch(past, plans)
+        latents, status = _for_each(past.latents, plans)[:, None], _for_each(past.status, plans)
         future = []
         for step in range(steps):
             tokens = self._tokens(latents, embedded[:, step, None], status)
@@ -71,6 +67,14 @@ class WorldPredictor(nn.Module):
             latents = self._successors(x, latents)
             future.append(latents)
         return torch.cat(future, 1).unflatten(0, (scenes, plans))
+
+    def _branch(self, past: Past, plans: int) -> list[Memory]:
+        copies = (Memory(_for_each(x.keys, plans), _for_each(x.values, plans)) for x in past.memories)
+        if torch.is_grad_enabled():
+            return list(copies)
+        if plans not in past.branches:
+            past.branches[plans] = [x.with_room((self.most_steps - 1) * self.step_tokens) for x in copies]
+        return past.branches[plans]
 
     def _embed_actions(self, actions: Tensor, known: Tensor | None = None) -> Tensor:
         scaled = torch.cat([actions[..., :2] / (TYPICAL_SPEED * STEP_SECONDS), actions[..., 2:] / TYPICAL_TURN], -1)
@@ -107,6 +111,11 @@ class WorldPredictor(nn.Module):
     def _successors(self, x: Tensor, latents: Tensor) -> Tensor:
         output = self.latents_out(self.norm(x[:, :, CONDITIONS:])).float()
         return normalise(latents + output if self.predict_change else output)
+
+
+def _for_each(x: Tensor, plans: int) -> Tensor:
+    """(B, ...) -> (B * plans, ...)."""
+    return x[:, None].expand(-1, plans, *x.shape[1:]).flatten(0, 1)
 
 
 def horizon(actions: Tensor, steps: int) -> tuple[Tensor, Tensor]:

@@ -62,6 +62,14 @@ def test_a_changed_future_changes_the_plan_unless_that_link_is_cut(model, situat
     assert effect(model.switched(world_to_action=False)) == 0
 
 
+def test_planning_in_place_equals_the_loop_that_training_differentiates(model, situation):
+    noise = model.noise(2)
+    with torch.enable_grad():
+        trained = model(situation, noise, world_gradient=True)
+    assert trained.futures.requires_grad
+    assert all(gap(first, second) < 1e-4 for first, second in zip(model(situation, noise), trained))
+
+
 def test_each_round_imagines_the_plan_that_it_starts_from(model, situation):
     result = model(situation)
     expected = model.imagine(model.predictor.observe(*situation), result.chosen()[:, :-1])

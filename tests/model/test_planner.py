@@ -4,6 +4,7 @@ from dataclasses import asdict, astuple, replace
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from dawn_agent import DawnError, Planner
 from dawn_agent.data.cameras import prepare_image, read_image
@@ -159,6 +160,7 @@ def test_bad_input_is_named(planner, images, observe, name, value, message):
         ({"precision": "fp16"}, "fp32 or bf16"),
         ({"seed": "x"}, "seed"),
         ({"latents": 0}, "latents cannot be 0"),
+        ({"encoder": {"depth": 10**9}}, "depth can be 128 at most"),
         ({"image_width": 100}, "patches"),
     ],
 )
@@ -181,6 +183,29 @@ def test_bf16_stays_close_and_does_not_round_metres(planner, images, observe):
     low, full = Planner(planner.model, "cpu", "bf16").plan(**scene), planner.plan(**scene)
     assert 0 < np.abs(low.modes - full.modes)[..., :2].max() < 0.05
     assert all(weight.dtype == torch.float32 for weight in planner.model.parameters())
+
+
+def test_a_plan_of_six_poses_serves_nuscenes(images, observe):
+    planner = Planner.untrained("tiny", "cpu", poses=6, future_steps=6, rollout_steps=6)
+    plan = planner.plan(**vars(observe(images[:4])), initial=np.outer(np.arange(1, 7), [2, 0, 0]), futures=True)
+    assert (plan.trajectory.shape, plan.futures.shape[1]) == ((6, 3), 6)
+
+
+def test_planning_never_waits_for_the_device(model, situation):
+    """A CUDA graph can record neither a value read back nor a tensor made from the host's data."""
+    called = set()
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            called.add(operation.overloadpacket.__name__)
+            return operation(*args, **(kwargs or {}))
+
+    noise, pixels = model.noise(2), torch.zeros(*model.config.image_size[::-1], 3, dtype=torch.uint8)
+    with torch.no_grad(), Recorder():
+        model.encode(pixels)
+        model(situation, noise).chosen()
+    assert "addmm" in called
+    assert not called & {"_local_scalar_dense", "is_nonzero", "nonzero", "masked_select", "lift_fresh", "randn"}
 
 
 @pytest.mark.gpu
