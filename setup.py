@@ -11,7 +11,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.9",
     packages=find_namespace_packages(
-        include=["dawn_agent*", "navsim_configs*", "hydra_plugins.*"], exclude=["*.__pycache__"]
+        include=["dawn_agent*", "navsim_configs*", "hydra_plugins*"], exclude=["*.__pycache__"]
     ),
     package_data={"": ["*.yaml", "*.j2", "*.js", "*.css", "*.safetensors", "py.typed"]},
     # Lower bounds admit NAVSIM's pins. Never add "navsim": on PyPI that name is an unrelated package.
