@@ -1,0 +1,1 @@
+"""A generated driving dataset, written in NAVSIM's own formats."""
