@@ -24,6 +24,7 @@ from dawn_agent.model.dawn import Dawn
 FORMAT_VERSION = 1
 DEMO = Path(__file__).with_name("demo.safetensors")
 UNTRAINED = "untrained"  # the label of weights that have not learned to plan
+RANKED = "ranker"  # the label of plans that the ranker chose, which the paper's model does not have
 METADATA_KEY = "dawn_agent"
 # Where NAVSIM's trainer puts DawnAgent's two members. It saves no config, so the description travels as a tensor.
 AGENT_DESCRIPTION, AGENT_MODEL = "agent.description", "agent.model."
@@ -34,12 +35,12 @@ class Checkpoint(NamedTuple):
     labels: tuple[str, ...] = ()  # printed with every result, such as "untrained" or "town"
 
 
-def model_config(preset: str = "paper", changes: Mapping[str, Any] | None = None) -> ModelConfig:
-    """A preset with some values changed. A value of None keeps the preset's own."""
-    if preset not in PRESETS:
+def model_config(preset: str | ModelConfig = "paper", changes: Mapping[str, Any] | None = None) -> ModelConfig:
+    """A preset, or another config, with some values changed. A value of None keeps its own."""
+    if not isinstance(preset, ModelConfig) and preset not in PRESETS:
         raise DawnError(f"There is no preset {preset!r}. Choose from {listed(PRESETS)}.")
     try:
-        return PRESETS[preset].updated(_given(changes or {}))
+        return (preset if isinstance(preset, ModelConfig) else PRESETS[preset]).updated(_given(changes or {}))
     except ValueError as error:
         raise DawnError(f"Bad model option: {error}.") from error
 
@@ -61,12 +62,16 @@ def describe(config: ModelConfig, labels: Sequence[str]) -> str:
 
 
 def save_checkpoint(path: str | Path, model: Dawn, labels: Sequence[str] = ()) -> None:
-    weights = {name: tensor.detach().cpu().contiguous() for name, tensor in model.state_dict().items()}
+    save_weights(path, model, describe(model.config, labels))
+
+
+def save_weights(path: str | Path, network: nn.Module, description: str) -> None:
+    weights = {name: tensor.detach().cpu().contiguous() for name, tensor in network.state_dict().items()}
     with atomic_path(Path(path).expanduser()) as scratch:
         scratch.touch()
         mode = scratch.stat().st_mode
         try:
-            save_file(weights, str(scratch), {METADATA_KEY: describe(model.config, labels)})
+            save_file(weights, str(scratch), {METADATA_KEY: description})
         except SafetensorError as error:
             raise DawnError(f"Cannot write the checkpoint {path}: {error}") from error
         scratch.chmod(mode)  # safetensors may ignore the umask and make the file private
@@ -86,7 +91,7 @@ def checkpoint_file(path_or_demo: str | Path | None) -> Path:
 def load_checkpoint(path_or_demo: str | Path | None) -> Checkpoint:
     """Build the model that a file describes, on the CPU, with exactly the file's weights."""
     path = checkpoint_file(path_or_demo)
-    description, weights = _read_lightning(path) if zipfile.is_zipfile(path) else _read_safetensors(path)
+    description, weights = _read_lightning(path) if zipfile.is_zipfile(path) else read_safetensors(path)
     config, labels = _parse(description, path)
     with torch.device("meta"):
         model = Dawn(config)
@@ -125,7 +130,7 @@ def weights_hash(network: nn.Module) -> str:
     return digest.hexdigest()
 
 
-def _read_safetensors(path: Path) -> tuple[str | None, dict[str, Tensor]]:
+def read_safetensors(path: Path) -> tuple[str | None, dict[str, Tensor]]:
     try:
         with safe_open(str(path), "pt") as file:
             names = file.keys()

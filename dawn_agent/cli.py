@@ -13,6 +13,7 @@ from dawn_agent.errors import DawnError
 COMMANDS = {
     "evaluate": ("runs.evaluate", "plan a split and score it, or score plans=FILE"),
     "cache": ("runs.cache", "prepare a split's scenes ahead of scoring"),
+    "train": ("training.command", "train DAWN, one stage or all four, or the blind baseline"),
     "town": ("town.command", "generate a driving dataset in NAVSIM's formats"),
 }
 

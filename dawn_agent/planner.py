@@ -60,6 +60,8 @@ class Planner:
         reuse_bytes: int = REUSE_BYTES,
     ) -> None:
         self.model, self.config, self.labels, self.seed = model, model.config, tuple(labels), checked_seed(seed)
+        self._learned_labels = self.labels
+        self.labels += (checkpoint.RANKED,) if self.config.use_ranker else ()
         self.device = choose_device(device)
         self.precision = choose_precision(precision, self.device, self.config)
         network = placed(model, self.device, self.precision)
@@ -112,7 +114,7 @@ class Planner:
 
     def save(self, path: str | Path) -> None:
         """Write the float32 weights, with the config as switched."""
-        checkpoint.save_checkpoint(path, self.model, self.labels)
+        checkpoint.save_checkpoint(path, self.model, self._learned_labels)
 
     @cached_property
     def info(self) -> dict[str, Any]:

@@ -19,6 +19,7 @@ SWITCHES = (
     "interaction",
     "world_to_action",
     "action_to_world",
+    "use_ranker",
 )
 # A checkpoint's config is built before its weights are checked, so a damaged one must not ask for endless work.
 MOST = {"depth": 128, "rounds": 64, "sampler_steps": 1000, "future_steps": 64, "poses": 64, "modes": 1024}
@@ -61,18 +62,22 @@ class ModelConfig:
     image_width: int = 512  # pixels; a square size selects the central crop of the paper's ablations
     image_height: int = 256
     patch: int = 16
+    stem: int = 0  # channels of a small convolutional network that replaces the linear embedding of patches
     encoder: Size = Size(1024, 24, 16)
     resampler: Size = Size(1024, 4, 16)
     predictor: Size = Size(384, 12, 12)
     denoiser: Size = Size(384, 12, 12)
     use_resampler: bool = True  # without it, the encoder's tokens are the latents
     latents: int = 16  # a frame
+    merge_patches: bool = False  # each latent starts from a linear map of the tokens in its part of the image
     future_steps: int = 8  # that the predictor learns to imagine
     predict_change: bool = False  # the predictor's output is added to the latents that it started from
     poses: int = 8
     modes: int = 6
     pose_scale: float = 1.0  # metres, and m/s, in one unit of the denoiser's noise
     cruise_prior: bool = False  # the denoiser works on the departure from constant velocity
+    residual_refinement: bool = True  # a round adds a correction to the modes; otherwise it writes them anew
+    ranker: bool = False  # there are weights for one
 
     rounds: int = 4
     rollout_steps: int = 8  # imagined in a round; 0 leaves the proposal unrefined
@@ -82,13 +87,20 @@ class ModelConfig:
     interaction: bool = True  # without it there is one round
     world_to_action: bool = True  # cut: the denoiser refines without seeing the imagined future
     action_to_world: bool = True  # cut: the predictor imagines without knowing the plan
+    use_ranker: bool = False  # beyond the paper: it, and not the denoiser, gives the final confidences
 
     def __post_init__(self) -> None:
-        _check_fields(self, may_be_zero=("rounds", "rollout_steps"))
+        _check_fields(self, may_be_zero=("rounds", "rollout_steps", "stem"))
         if self.image_width % self.patch or self.image_height % self.patch:
             raise ValueError(
                 f"{self.image_width}x{self.image_height} images do not divide into {self.patch} px patches"
             )
+        if self.stem and self.patch % 4:
+            raise ValueError(f"a stem needs patches that are a multiple of 4 px, not {self.patch}")
+        if self.merge_patches and any(tokens % cells for tokens, cells in zip(self.token_grid, self.latent_grid)):
+            raise ValueError(f"merge_patches cannot divide {self.token_grid} tokens among {self.latent_grid} latents")
+        if self.use_ranker and not (self.ranker and self.use_predictor and self.rollout_steps):
+            raise ValueError("use_ranker needs a model with a trained ranker, a predictor and rollout_steps above 0")
         for name, limit in (("rollout_steps", "future_steps"), ("imagined_modes", "modes")):
             if getattr(self, name) > getattr(self, limit):
                 raise ValueError(f"{name}={getattr(self, name)} exceeds {limit}={getattr(self, limit)}")
@@ -144,14 +156,17 @@ PRESETS = {
     "tiny": ModelConfig(
         image_width=256,
         image_height=128,
-        encoder=Size(64, 3, 2, mlp_ratio=2),
-        resampler=Size(64, 2, 4, mlp_ratio=2),
+        stem=16,
+        encoder=Size(64, 1, 2, mlp_ratio=2),
+        resampler=Size(64, 1, 4, mlp_ratio=2),
         predictor=Size(64, 2, 2, mlp_ratio=2),
         denoiser=Size(64, 3, 4, mlp_ratio=2),
         latents=8,
+        merge_patches=True,
         predict_change=True,
         pose_scale=4.0,
         cruise_prior=True,
+        residual_refinement=False,
         imagined_modes=1,
     ),
 }

@@ -14,6 +14,7 @@ from .encoder import Encoder
 from .layers import normalise
 from .motion import STATE, from_origin, to_actions, to_states, to_trajectory
 from .predictor import Past, WorldPredictor, horizon
+from .ranker import Ranker, expected_pdms
 from .resampler import Resampler
 
 
@@ -46,6 +47,7 @@ class Dawn(nn.Module):
         self.resampler = Resampler(config) if config.use_resampler else nn.Identity()
         self.predictor = WorldPredictor(config) if config.use_predictor else None
         self.denoiser = ActionDenoiser(config)
+        self.ranker = Ranker(config) if config.ranker else None
 
     def encode(self, images: Tensor) -> Tensor:
         """Prepared RGB uint8 images (..., H, W, 3) -> latents (..., L, D). Each frame is encoded alone."""
@@ -88,6 +90,9 @@ class Dawn(nn.Module):
                 context = self.denoiser.foresee(observed, future, modes)
                 futures.append(future[:, 0])
             hypotheses.append(self.denoiser.refine(context, states))
+        if config.use_ranker:
+            merit = expected_pdms(self.verdicts(situation, hypotheses[-1]))
+            hypotheses[-1] = hypotheses[-1]._replace(logits=merit.clamp(min=1e-12).log())
 
         states, logits = (torch.stack(parts, 1) for parts in zip(*hypotheses))
         nothing = states.new_zeros(len(states), 0, config.rollout_steps, *config.latent_shape)
@@ -100,6 +105,13 @@ class Dawn(nn.Module):
             return self.world().rollout(past, actions, known)
         future = self.world().rollout(past, actions[:, :1], torch.zeros_like(known[:, :1]))
         return future.expand(-1, actions.shape[1], -1, -1, -1)
+
+    def verdicts(self, situation: Situation, candidates: Hypothesis) -> Tensor:
+        """The ranker's logits (B, M, 5) for each mode, with the future that is imagined for it."""
+        if self.ranker is None:
+            raise ValueError("this model has no ranker")
+        futures = self.imagine(self.world().observe(*situation), to_trajectory(candidates.states))
+        return self.ranker(candidates, situation.latents, futures, situation.status)
 
     def world(self) -> WorldPredictor:
         if self.predictor is None:

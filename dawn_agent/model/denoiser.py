@@ -92,6 +92,7 @@ class ActionDenoiser(nn.Module):
         size, width, latent_width = config.denoiser, config.denoiser.width, config.latent_shape[1]
         self.modes, self.poses = config.modes, config.poses
         self.pose_scale, self.cruise_prior = config.pose_scale, config.cruise_prior
+        self.residual = config.residual_refinement
         self.context_in = nn.Sequential(layer_norm(latent_width), mlp(latent_width, width, width))
         self.context_step = learned(FRAMES + config.future_steps, 1, width, deviation=0.1)
         self.context_source = learned(1 + config.modes, 1, 1, width, deviation=0.1)  # observed, or a mode's future
@@ -141,8 +142,8 @@ class ActionDenoiser(nn.Module):
     def refine(self, context: Context, states: Tensor) -> Hypothesis:
         """Correct modes (B, M, P, 6) in one pass."""
         x = self._from_states(states, context)
-        correction, logits = self(x, x.new_full((len(x),), REFINE_TIME), REFINE, context)
-        return Hypothesis(self._to_states(x + correction, context), logits)
+        output, logits = self(x, x.new_full((len(x),), REFINE_TIME), REFINE, context)
+        return Hypothesis(self._to_states(x + output if self.residual else output, context), logits)
 
     def _remember(self, context: Tensor) -> Iterator[Memory]:
         context = normalise(context.flatten(1, -2))

@@ -18,13 +18,43 @@ def standardise(images: Tensor) -> Tensor:
     return torch.stack([(images[..., c] / 255.0 - mean) / spread for c, (mean, spread) in enumerate(IMAGENET)], -3)
 
 
+class Stem(nn.Sequential):
+    """Three convolutions from pixels to tokens. Without pretrained weights they learn far sooner than a linear map."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        channels, stride = config.stem, config.patch // 4
+        layers = [
+            nn.Conv2d(3, channels, stride, stride),
+            nn.Conv2d(channels, 2 * channels, 3, 2, 1),
+            nn.Conv2d(2 * channels, config.encoder.width, 3, 2, 1),
+        ]
+        for layer in layers:
+            nn.init.kaiming_uniform_(layer.weight)
+        super().__init__(layers[0], nn.ReLU(inplace=True), layers[1], nn.ReLU(inplace=True), layers[2])
+        self.patch = config.patch
+
+    def embed(self, clip: Tensor, keep: Tensor | None) -> Tensor:
+        """(B, frames, H, W, 3) uint8 -> (B, N, width). Kernels overlap, so patches that are not kept are blanked."""
+        pixels = clip.float().sub_(128).div_(64)
+        if keep is not None:
+            patches = pixels.unflatten(3, (-1, self.patch)).unflatten(2, (-1, self.patch))
+            shown = pixels.new_zeros(patches[:, :, :, 0, :, 0, 0].shape)
+            shown.view(len(clip), -1).scatter_(1, keep, 1.0)
+            patches.mul_(shown[:, :, :, None, :, None, None])
+        tokens = self(pixels.flatten(0, 1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        tokens = tokens.reshape(len(clip), -1, tokens.shape[-1])
+        return tokens if keep is None else tokens.take_along_dim(keep[..., None], 1)
+
+
 class Encoder(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.size, self.patch = config.encoder, config.patch
         inputs = (3, TUBELET, config.patch, config.patch)
-        self.patch_weight = learned(self.size.width, *inputs, deviation=0.5 / (config.patch * 6**0.5))
-        self.patch_bias = learned(self.size.width)
+        self.stem = Stem(config) if config.stem else None
+        if self.stem is None:
+            self.patch_weight = learned(self.size.width, *inputs, deviation=0.5 / (config.patch * 6**0.5))
+            self.patch_bias = learned(self.size.width)
         self.blocks = nn.ModuleList(Block(self.size) for _ in range(self.size.depth))
         self.norm = layer_norm(self.size.width)
 
@@ -34,18 +64,23 @@ class Encoder(nn.Module):
         Each frame fills a tubelet by itself, unless `paired` joins consecutive frames as V-JEPA 2 does.
         `keep` (B, N) indexes the only tokens to encode, for masked pretraining; they keep their positions.
         """
-        patches = self._patches(clip, TUBELET if paired else 1)
-        positions = grid_positions(*patches.shape[1:4], device=clip.device)
-        patches = patches.flatten(1, 3)
-        if keep is not None:
-            patches, positions = patches.take_along_dim(keep[..., None], 1), positions[keep]
-        # A doubled frame meets both halves of the kernel with the same pixels, so their sum does half the work.
-        weight = self.patch_weight if paired else self.patch_weight.sum(2)
-        x = F.linear(patches, weight.flatten(1), self.patch_bias).float()
-        rope = Rope.at(positions, self.size)
+        if paired and self.stem is not None:
+            raise ValueError("a stem reads single frames, not pairs")
+        steps, rows, columns = (n // d for n, d in zip(clip.shape[1:], (TUBELET if paired else 1, *[self.patch] * 2)))
+        positions = grid_positions(steps, rows, columns, device=clip.device)
+        x = (self._embed(clip, keep, paired) if self.stem is None else self.stem.embed(clip, keep)).float()
+        rope = Rope.at(positions if keep is None else positions[keep], self.size)
         for block in self.blocks:
             x, _ = block(x, rope)
         return self.norm(x)
+
+    def _embed(self, clip: Tensor, keep: Tensor | None, paired: bool) -> Tensor:
+        patches = self._patches(clip, TUBELET if paired else 1).flatten(1, 3)
+        if keep is not None:
+            patches = patches.take_along_dim(keep[..., None], 1)
+        # A doubled frame meets both halves of the kernel with the same pixels, so their sum does half the work.
+        weight = self.patch_weight if paired else self.patch_weight.sum(2)
+        return F.linear(patches, weight.flatten(1), self.patch_bias)
 
     def _patches(self, clip: Tensor, tubelet: int) -> Tensor:
         """(B, steps, rows, columns, 3 * tubelet * patch²), each patch laid out like the kernel."""

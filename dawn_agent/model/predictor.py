@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .config import FRAMES, STEP_SECONDS, ModelConfig
-from .layers import Block, Float32Linear, Memory, Rope, grid_positions, layer_norm, learned, normalise
+from .layers import Block, Float32Linear, Memory, Rope, grid_positions, layer_norm, learned, normalise, zeroed
 from .motion import TYPICAL_SPEED, TYPICAL_TURN, StatusEmbedding, to_actions
 
 CONDITIONS = 3  # the tokens before a step's latents: action, command, kinematics
@@ -39,6 +39,8 @@ class WorldPredictor(nn.Module):
         self.blocks = nn.ModuleList(Block(self.size) for _ in range(self.size.depth))
         self.norm = layer_norm(self.size.width)
         self.latents_out = nn.Linear(self.size.width, latent_width)
+        if config.predict_change:
+            zeroed(self.latents_out)  # training starts from copying the last latents
 
     def forward(self, latents: Tensor, actions: Tensor, status: Tensor, known: Tensor | None = None) -> Tensor:
         """Predict the successor of every step at once: latents (B, n, L, D) -> the same shape, one step later.

@@ -41,17 +41,25 @@ class ReaderBlock(Recomputable):
 
 
 class Reader(nn.Module):
-    """A grid of learned queries that reads another grid."""
+    """A grid of learned queries that reads another grid. With `merge`, each starts from the cells that it covers."""
 
-    def __init__(self, size: Size, source_grid: tuple[int, int], query_grid: tuple[int, int]) -> None:
+    def __init__(
+        self, size: Size, source_grid: tuple[int, int], query_grid: tuple[int, int], merge: bool = False
+    ) -> None:
         super().__init__()
         self.source_grid, self.query_grid = source_grid, query_grid
         self.queries = learned(math.prod(query_grid), size.width)
         self.blocks = nn.ModuleList(ReaderBlock(size) for _ in range(size.depth))
+        covered = math.prod(source_grid) // math.prod(query_grid)
+        self.merge = nn.Linear(covered * size.width, size.width) if merge else None
 
     def forward(self, source: Tensor) -> Tensor:
-        source = positioned(source, self.source_grid)
         x = positioned(self.queries, self.query_grid).expand(len(source), -1, -1)
+        if self.merge is not None:
+            rows, columns = self.query_grid
+            cells = source.unflatten(1, (rows, self.source_grid[0] // rows, columns, -1)).transpose(2, 3)
+            x = x + self.merge(cells.flatten(3).flatten(1, 2))
+        source = positioned(source, self.source_grid)
         for block in self.blocks:
             x = block(x, source)
         return x
@@ -67,7 +75,7 @@ class Resampler(nn.Sequential):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(
             _adapter(config.encoder.width, config.resampler.width),
-            Reader(config.resampler, config.token_grid, config.latent_grid),
+            Reader(config.resampler, config.token_grid, config.latent_grid, config.merge_patches),
             layer_norm(config.resampler.width),
         )
 

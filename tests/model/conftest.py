@@ -10,8 +10,9 @@ from dawn_agent.model.dawn import Situation, random_model
 
 @pytest.fixture(scope="session")
 def model():
-    """Tiny, with no zeroed layer, and imagining every mode as the paper's does."""
-    return random_model(PRESETS["tiny"].updated({"imagined_modes": 6}))
+    """Tiny, with no zeroed layer, and built as the paper's: linear patches, residual rounds, every mode imagined."""
+    changes = {"stem": 0, "merge_patches": False, "residual_refinement": True, "imagined_modes": 6}
+    return random_model(PRESETS["tiny"].updated(changes))
 
 
 @pytest.fixture(scope="session")

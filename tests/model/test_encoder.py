@@ -34,7 +34,7 @@ def small_pair(oracle_class, tmp_path_factory):
     folder = tmp_path_factory.mktemp("vjepa")
     oracle.save_pretrained(folder)
     ours = Encoder(
-        PRESETS["tiny"].updated({"encoder": {"width": 64, "heads": 2, "depth": 3, "mlp_ratio": 2}, "patch": 16})
+        PRESETS["tiny"].updated({"encoder": {"width": 64, "heads": 2, "depth": 3, "mlp_ratio": 2}, "stem": 0})
     )
     load_vjepa(ours, folder)
     return oracle, ours, folder
@@ -58,7 +58,7 @@ def test_a_square_clip_is_encoded_as_transformers_does(small_pair, paired):
 
 def test_weights_of_another_size_are_refused(small_pair):
     with pytest.raises(DawnError, match=r"unexpected: blocks\.2\."):
-        load_vjepa(Encoder(PRESETS["tiny"].updated({"encoder": {"depth": 2}})), small_pair[2])
+        load_vjepa(Encoder(PRESETS["tiny"].updated({"encoder": {"depth": 2}, "stem": 0})), small_pair[2])
 
 
 def test_kept_tokens_keep_their_positions_and_see_no_others(model):
