@@ -37,7 +37,7 @@ DESIGNS = {
     "train": Design(_CITIES[0], "trainval", period=2, lapses=True),
     "val": Design(_CITIES[1], "trainval", period=6),
     "test": Design(_CITIES[2], "test", period=6),
-    "two_stage": Design(_CITIES[3], "test", period=14, two_stage=True),
+    "two_stage": Design(_CITIES[3], "test", period=24, two_stage=True),
 }
 
 

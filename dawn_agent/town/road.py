@@ -21,7 +21,7 @@ KERB_RADIUS = 6.0  # of a junction's corners
 SIDE_STREET = 45.0  # m, the length of the arms that the route does not take
 SPEED_LIMIT = 9.0  # m/s
 CORNERING = 2.6  # m/s², the lateral acceleration that drivers accept
-BEND_RADII = (26.0, 55.0)
+BEND_RADII = (28.0, 52.0)
 AHEAD, LEFT, BEHIND, RIGHT = range(4)  # a junction's arms, in quarter turns from the direction of arrival
 
 

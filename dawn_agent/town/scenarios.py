@@ -14,6 +14,7 @@ Rng = np.random.Generator
 START = 25.0  # s of the ego's first pose
 RUN_OUT = 90.0  # m of road beyond the finish, so that its end is never in view
 PAINTS = 5
+WIDE = 0.9  # m by which oncoming cars keep out: NAVSIM's time to collision looks straight ahead, even in a bend
 
 
 def new_world(rng: Rng, origin: np.ndarray, number: int) -> World:
@@ -30,7 +31,7 @@ def new_world(rng: Rng, origin: np.ndarray, number: int) -> World:
         world.lights.append(Light(junction, hold, crossers))
     s = START + rng.uniform(20, 90)
     while s < road.length:
-        lane, cruise = -lane_centre(int(rng.integers(road.lanes))), rng.uniform(5, 8)
+        lane, cruise = WIDE - lane_centre(int(rng.integers(road.lanes))), rng.uniform(5, 8)
         if not any(junction.start - 10 < s < junction.end + 20 for junction in road.junctions):
             world.cars.append(_car(rng, s, lane, cruise, direction=-1, yaw=math.pi))
         s += rng.uniform(45, 130)

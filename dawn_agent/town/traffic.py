@@ -63,7 +63,7 @@ class Traffic:
         if car.direction < 0:  # gives room to an ego that is near the centre line, or is about to be
             meeting = world.path[world.road.sample((car.s + ego.s) / 2)]
             if -8 < car.s - ego.s < 50:
-                target = max(target, min(max(ego.d, meeting) + 3.6, car.lane + 1.8))
+                target = max(target, min(max(ego.d, meeting) + 4.9, car.lane + 1.4))
         elif car.cut_in_gap:
             target = self._cut_in(car)
         elif car.s < ego.s and world.obstacles:
