@@ -15,6 +15,7 @@ use_predictor: null
 interaction: null
 world_to_action: null
 action_to_world: null
+use_ranker: null
 
 # For run_dataset_caching.py and run_training.py. The sensor folder has one name in v2 and another in v1.1.
 lr: 1.0e-4
