@@ -83,12 +83,19 @@ class RoadMap:
 
     def baseline_poses(self, lane: int) -> np.ndarray:
         """(M, 3) the baseline's points, each heading for the next; the last keeps the heading before it."""
-        points = self.baseline(lane)
-        poses = np.empty((len(points), 3))
-        steps = points[1:] - points[:-1]
-        poses[:, :2], poses[:-1, 2] = points, np.arctan2(steps[:, 1], steps[:, 0])
-        poses[-1, 2] = poses[-2, 2]
-        return poses
+        start = self.arrays.line_starts[lane]
+        return self._line_poses[start : start + len(self.baseline(lane))]
+
+    def baseline_length(self, lane: int) -> float:
+        return np.sqrt(np.square(np.diff(self.baseline(lane), axis=0)).sum(1)).cumsum()[-1]
+
+    @cached_property
+    def _line_poses(self) -> np.ndarray:
+        points, starts = self.arrays.line_points, self.arrays.line_starts
+        steps = np.diff(points, axis=0, append=points[-1:])
+        last = starts[1:][np.diff(starts) > 1] - 1
+        steps[last] = steps[last - 1]
+        return np.column_stack([points, np.arctan2(steps[:, 1], steps[:, 0])])
 
     def touching(self, geometry: shapely.Geometry, *layers: Layer) -> list[int]:
         """The areas of these layers that meet a geometry, in the map's order."""
