@@ -34,7 +34,7 @@ def small_pair(oracle_class, tmp_path_factory):
     folder = tmp_path_factory.mktemp("vjepa")
     oracle.save_pretrained(folder)
     ours = Encoder(
-        PRESETS["tiny"].updated({"encoder": {"width": 64, "heads": 2, "depth": 3, "mlp_ratio": 2}, "stem": 0})
+        PRESETS["tiny"].updated({"encoder": {"width": 64, "heads": 2, "depth": 3, "mlp_ratio": 2}, "patch": 16, "stem": 0})
     )
     load_vjepa(ours, folder)
     return oracle, ours, folder
@@ -58,7 +58,7 @@ def test_a_square_clip_is_encoded_as_transformers_does(small_pair, paired):
 
 def test_weights_of_another_size_are_refused(small_pair):
     with pytest.raises(DawnError, match=r"unexpected: blocks\.2\."):
-        load_vjepa(Encoder(PRESETS["tiny"].updated({"encoder": {"depth": 2}, "stem": 0})), small_pair[2])
+        load_vjepa(Encoder(PRESETS["tiny"].updated({"encoder": {"depth": 2}, "patch": 16, "stem": 0})), small_pair[2])
 
 
 def test_kept_tokens_keep_their_positions_and_see_no_others(model):
@@ -100,11 +100,15 @@ def test_public_weights_give_the_releases_tokens_on_a_wide_image(shared, public_
     folder = shared / "navtest_frames"
     tokens = public_encoder(torch.tensor(read_image(folder / "encoder_input.png"))[None, None])[0]
     expected = torch.from_numpy(np.load(folder / "encoder_tokens.npy")).float()
-    assert F.cosine_similarity(tokens, expected).min() >= 0.999
+    least = F.cosine_similarity(tokens, expected).min()
+    print(f"least cosine {least:.7f}")
+    assert least >= 0.999
 
 
 @pytest.mark.slow
 def test_public_weights_match_transformers_on_a_square_image(images, oracle_class, public_encoder):
     clip = torch.from_numpy(prepare_image(images[0], (256, 256)))[None, None]
     expected = oracle_class.from_pretrained(PUBLIC_WEIGHTS).get_vision_features(standardise(clip))
-    assert F.cosine_similarity(public_encoder(clip), expected, dim=-1).min() >= 0.99999
+    least = F.cosine_similarity(public_encoder(clip), expected, dim=-1).min()
+    print(f"least cosine {least:.7f}")
+    assert least >= 0.99999

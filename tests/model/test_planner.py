@@ -51,6 +51,17 @@ def test_batched_plans_from_reused_frames_equal_the_plain_computation(model, ima
     assert np.abs(plans[2].modes - plain_modes(model, scenes[2])).max() < 1e-3
 
 
+@pytest.mark.slow
+def test_the_papers_model_with_reuse_equals_the_plain_computation(images, observe):
+    planner, scene = Planner.untrained("paper", "cpu", "fp32"), observe(images[:4])
+    first, reused = (planner.plan(**vars(scene)) for _ in range(2))
+    assert same(first, reused)
+    assert np.abs(planner.plan(**vars(observe(images[[3, 2, 1, 0]]))).modes - reused.modes).max() > 1e-3
+    difference = np.abs(reused.modes - plain_modes(planner.model, scene)).max()
+    print(f"{1e3 * difference:.4f} mm")
+    assert difference < 1e-3
+
+
 def test_a_plan_describes_itself(planner, images, observe):
     plan = planner.plan(**vars(observe(images[:4])), futures=True)
     assert (plan.modes.shape, plan.rounds.shape) == ((6, 8, 3), (3, 8, 3))
