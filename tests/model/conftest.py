@@ -11,7 +11,7 @@ from dawn_agent.model.dawn import Situation, random_model
 @pytest.fixture(scope="session")
 def model():
     """Tiny, with no zeroed layer, and built as the paper's: linear patches, residual rounds, every mode imagined."""
-    changes = {"stem": 0, "merge_patches": False, "residual_refinement": True, "imagined_modes": 6}
+    changes = {"patch": 16, "stem": 0, "merge_patches": False, "residual_refinement": True, "imagined_modes": 6}
     return random_model(PRESETS["tiny"].updated(changes))
 
 

@@ -34,7 +34,9 @@ def small_pair(oracle_class, tmp_path_factory):
     folder = tmp_path_factory.mktemp("vjepa")
     oracle.save_pretrained(folder)
     ours = Encoder(
-        PRESETS["tiny"].updated({"encoder": {"width": 64, "heads": 2, "depth": 3, "mlp_ratio": 2}, "patch": 16, "stem": 0})
+        PRESETS["tiny"].updated(
+            {"encoder": {"width": 64, "heads": 2, "depth": 3, "mlp_ratio": 2}, "patch": 16, "stem": 0}
+        )
     )
     load_vjepa(ours, folder)
     return oracle, ours, folder

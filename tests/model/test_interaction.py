@@ -5,7 +5,6 @@ import math
 import pytest
 import torch
 
-from dawn_agent.model.config import PRESETS
 from dawn_agent.model.dawn import random_model
 from dawn_agent.model.motion import from_origin, to_actions, to_states, to_trajectory
 
@@ -111,8 +110,8 @@ def test_a_shorter_rollout_is_the_start_of_the_long_one(model, situation):
         {"resampler": {"width": 32}, "predict_change": False, "cruise_prior": False},
     ],
 )
-def test_other_shapes_of_model_plan(situation, changes):
-    config = PRESETS["tiny"].updated({"rounds": 1, **changes})
+def test_other_shapes_of_model_plan(model, situation, changes):
+    config = model.config.updated({"rounds": 1, **changes})
     model = random_model(config)
     frames = torch.randint(256, (2, 4, config.image_height, config.image_width, 3), dtype=torch.uint8)
     result = model(situation._replace(latents=model.encode(frames)))
