@@ -16,12 +16,12 @@ from dawn_agent.data.poses import rotated, to_world
 
 STEP = 0.5  # m between samples of a line
 LANE_WIDTH = 4.0
-SHOULDER = 1.5  # drivable, beyond the outer lane
+SHOULDER = 1.2  # drivable, beyond the outer lane
 KERB_RADIUS = 6.0  # of a junction's corners
 SIDE_STREET = 45.0  # m, the length of the arms that the route does not take
 SPEED_LIMIT = 9.0  # m/s
 CORNERING = 2.6  # m/s², the lateral acceleration that drivers accept
-BEND_RADII = (28.0, 52.0)
+BEND_RADII = (28.0, 48.0)
 AHEAD, LEFT, BEHIND, RIGHT = range(4)  # a junction's arms, in quarter turns from the direction of arrival
 
 
@@ -168,12 +168,12 @@ def _attempt(rng: np.random.Generator, origin: np.ndarray, lanes: int, stretches
     s = 0.0
     for length in stretches:
         end = s + length
-        s = extend(rng.uniform(8, 16))
+        s = extend(rng.uniform(4, 10))
         while s < end - 40:
             astray = line[-1, 2] - bearing
             side = -np.sign(astray) if abs(astray) > 1.0 else rng.choice([-1, 1])
-            extend(rng.uniform(20, 38), side / (rng.uniform(*BEND_RADII) + (lanes - 1) * LANE_WIDTH))
-            s = extend(rng.uniform(0, 14))
+            extend(rng.uniform(24, 42), side / (rng.uniform(*BEND_RADII) + (lanes - 1) * LANE_WIDTH))
+            s = extend(rng.uniform(0, 10))
         start, entry = extend(rng.uniform(22, 30)), line[-1]  # so that the light comes into view in time
         turn = int(rng.choice([AHEAD, LEFT, RIGHT], p=[0.3, 0.35, 0.35]))
         per_reach = 2 if turn == AHEAD else math.pi / 2

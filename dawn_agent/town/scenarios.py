@@ -14,7 +14,7 @@ Rng = np.random.Generator
 START = 25.0  # s of the ego's first pose
 RUN_OUT = 90.0  # m of road beyond the finish, so that its end is never in view
 PAINTS = 5
-WIDE = 0.9  # m by which oncoming cars keep out: NAVSIM's time to collision looks straight ahead, even in a bend
+WIDE = 1.1  # m by which other cars keep out: NAVSIM's time to collision looks straight ahead, even in a bend
 
 
 def new_world(rng: Rng, origin: np.ndarray, number: int) -> World:
@@ -22,7 +22,7 @@ def new_world(rng: Rng, origin: np.ndarray, number: int) -> World:
     world = SCENARIOS[number % len(SCENARIOS)](rng, origin)
     road, ego = world.road, world.ego
     for junction in road.junctions:
-        hold = rng.uniform(2.0, 6.5) if rng.random() < 0.65 else None
+        hold = rng.uniform(2.0, 5.5) if rng.random() < 0.65 else None
         middle, kerb, crossers = (junction.start + junction.end) / 2, junction.reach + 4, []
         for side in (-1, 1):
             if junction.exit == AHEAD and rng.random() < 0.7:
@@ -34,7 +34,7 @@ def new_world(rng: Rng, origin: np.ndarray, number: int) -> World:
         lane, cruise = WIDE - lane_centre(int(rng.integers(road.lanes))), rng.uniform(5, 8)
         if not any(junction.start - 10 < s < junction.end + 20 for junction in road.junctions):
             world.cars.append(_car(rng, s, lane, cruise, direction=-1, yaw=math.pi))
-        s += rng.uniform(45, 130)
+        s += rng.uniform(60, 170)
     if rng.random() < 0.5:
         world.cars.append(_car(rng, START - 20, ego.d, ego.speed))
         world.cars[-1].cruise = SPEED_LIMIT
@@ -49,7 +49,7 @@ def _empty(rng: Rng, origin: np.ndarray, lanes: int, lane: int, stretches: list[
 
 
 def _any_lanes(rng: Rng) -> tuple[int, int]:
-    lanes = 1 if rng.random() < 0.7 else 2
+    lanes = 1 if rng.random() < 0.8 else 2
     return lanes, int(rng.integers(lanes))
 
 
@@ -94,7 +94,7 @@ def cut_ins(rng: Rng, origin: np.ndarray) -> World:
     s, cruise = START + rng.uniform(42, 55), rng.uniform(3, 4.5)
     for chance in (1.0, 0.6, 0.5):
         gap = rng.uniform(24, 30) if rng.random() < chance else 0.0
-        world.cars.append(_car(rng, s, lane_centre(1 - lane), cruise, cut_in_gap=gap))
+        world.cars.append(_car(rng, s, lane_centre(1 - lane) + (lane - 0.5) * WIDE, cruise, cut_in_gap=gap))
         s += rng.uniform(45, 55)
     return world
 
@@ -120,14 +120,14 @@ def parked(rng: Rng, origin: np.ndarray) -> World:
     def ramp(start: float, length: float) -> np.ndarray:
         return (1 - np.cos(math.pi * np.clip((world.road.stations - start) / length, 0, 1))) / 2
 
-    for s in _places(rng, world, (45, 70), (60, 85)):
+    for s in _places(rng, world, (50, 70), (65, 90)):
         if lanes == 1:
-            world.obstacles.append(Actor(s, -LANE_WIDTH + rng.uniform(0.1, 0.4), **_looks(rng)))
-            world.path += 1.8 * (ramp(s - 28, 20) - ramp(s + 3, 20))
+            world.obstacles.append(Actor(s, -LANE_WIDTH + rng.uniform(-0.1, 0.15), **_looks(rng)))
+            world.path += 1.7 * (ramp(s - 34, 20) - ramp(s + 4, 22))
         else:
             looks = _looks(rng) if rng.random() < 0.5 else {"size": BARRIER, "name": "barrier"}
             world.obstacles.append(Actor(s, lane_centre(lane), **looks))
-            world.path += (lane_centre(1 - lane) - lane_centre(lane)) * ramp(s - 36, 28)
+            world.path += (lane_centre(1 - lane) - lane_centre(lane)) * ramp(s - 42, 28)
             lane = 1 - lane
     return world
 
@@ -138,6 +138,7 @@ SCENARIOS: list[Callable[[Rng, np.ndarray], World]] = [
     pedestrians,
     parked,
     cut_ins,
+    bends,
     junctions,
     bends,
 ]

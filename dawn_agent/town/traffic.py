@@ -6,7 +6,7 @@ import math
 
 from dawn_agent.town.actors import EGO_FRONT, EGO_REAR, EGO_WIDTH, TICK, Car, Light, Phase, Walker, World
 from dawn_agent.town.control import HARD_BRAKING, LINE_GAP, advanced, bend_speeds, cruising, following, slowing
-from dawn_agent.town.road import LANE_WIDTH, SIDE_STREET, lane_centre
+from dawn_agent.town.road import LANE_WIDTH, SIDE_STREET
 
 WARNING = 1.0  # s of indicating before a car leaves its lane
 CUT_IN_LASTS = 7.0  # s until it makes way again
@@ -63,7 +63,7 @@ class Traffic:
         if car.direction < 0:  # gives room to an ego that is near the centre line, or is about to be
             meeting = world.path[world.road.sample((car.s + ego.s) / 2)]
             if -8 < car.s - ego.s < 50:
-                target = max(target, min(max(ego.d, meeting) + 4.9, car.lane + 1.4))
+                target = max(target, min(max(ego.d, meeting) + 5.1, car.lane + 1.1))
         elif car.cut_in_gap:
             target = self._cut_in(car)
         elif car.s < ego.s and world.obstacles:
@@ -75,7 +75,7 @@ class Traffic:
 
     def _cut_in(self, car: Car) -> float:
         """The d that a slow car wants: it indicates, takes the ego's lane for a while, and returns to its own."""
-        other = lane_centre(0) + lane_centre(1) - car.lane
+        other = float(self._world.path[0])
         if car.cut_in_time >= 0:
             car.cut_in_time += TICK
         elif car.s - car.size[0] / 2 - self._world.ego.front < car.cut_in_gap:

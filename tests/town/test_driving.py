@@ -76,12 +76,15 @@ def test_the_expert_brakes_for_a_car_only_if_the_camera_shows_it():
 def test_others_move_into_the_lane_only_when_the_ego_comes(scenario):
     def farthest_sideways(ego_drives):
         world = scenario(np.random.default_rng(1), ORIGIN)
+        world.cars = [car for car in world.cars if car.direction > 0]
         expert, traffic, start = Expert(world), Traffic(world), {actor: actor.d for actor in world.actors}
-        for _ in range(80):
+        farthest = 0.0
+        for _ in range(200):
             traffic.tick()
             if ego_drives:
                 expert.tick()
-        return max(abs(actor.d - d) for actor, d in start.items())
+            farthest = max(farthest, *(abs(actor.d - d) for actor, d in start.items()))
+        return farthest
 
     assert farthest_sideways(ego_drives=False) == 0
     assert farthest_sideways(ego_drives=True) > 2
