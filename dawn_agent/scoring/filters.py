@@ -14,7 +14,7 @@ from dawn_agent.scoring.vehicle import STEP
 
 
 class Filter(NamedTuple):
-    """A banded matrix, by input sample: input j adds `weights[j, i]` of itself to outputs `spans[j, 0] <= i < [j, 1]`."""
+    """A banded matrix: input j adds `weights[j, i]` of itself to each output i in `range(*spans[j])`."""
 
     weights: np.ndarray  # (N, N)
     spans: np.ndarray  # (N, 2)

@@ -7,7 +7,7 @@ import numpy as np
 from dawn_agent.data.annotations import BICYCLE, EGO, MOVES, PEDESTRIAN, VEHICLE, Objects
 from dawn_agent.data.poses import wrapped
 from dawn_agent.scoring.boxes import Box
-from dawn_agent.scoring.traffic import Traffic, traffic_of, without_touching
+from dawn_agent.scoring.traffic import Traffic, traffic_of
 from dawn_agent.scoring.vehicle import STEP
 
 RADIUS, PLANNED = 100.0, 51  # m that a scene reaches; poses of the reference plan
@@ -16,7 +16,7 @@ _MOST_STATIC = 50
 
 
 def forecast(objects: Objects, car: Box) -> Traffic:
-    """The nearest objects of each kind, moved every second step. Those that already touch the car are left out."""
+    """The nearest objects of each kind, moved every second step."""
     distances = np.hypot(objects.poses[:, 0] - car[0], objects.poses[:, 1] - car[1])
     order = np.argsort(distances, kind="stable")
     order = order[(distances[order] <= RADIUS) & (objects.kinds[order] != EGO)]
@@ -30,4 +30,4 @@ def forecast(objects: Objects, car: Box) -> Traffic:
     boxes = np.empty((len(rows), PLANNED, 6))
     boxes[:] = np.column_stack([x, y, np.cos(heading), np.sin(heading), objects.sizes[rows] / 2])[:, None]
     boxes[..., :2] += (np.arange(PLANNED) // 2 * 2 * STEP)[:, None] * (boxes[:, :1, 2:4] * signed[:, None, None])
-    return without_touching(traffic_of(boxes, speeds, kinds), car)
+    return traffic_of(boxes, speeds, kinds)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -126,7 +125,7 @@ def meets(outlines: Outlines, area: int, box: Box) -> bool:
 
 
 @inner
-def distance(outlines: Outlines, area: int, box: Box, most: float = math.inf) -> float:
+def distance(outlines: Outlines, area: int, box: Box, most: float) -> float:
     """From a box to a polygon, or `most` if that is less."""
     reach = enclosing(NOWHERE, box)
     if apart(reach, bounds_of(outlines.bounds[area]), most):

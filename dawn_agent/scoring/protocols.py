@@ -39,6 +39,10 @@ class Version:
     drops_initial_contacts: bool  # replay removes the tracks that touch the ego car at the start
     forgivable: tuple[str, ...]  # set to 1 where the human scores exactly 0
 
+    def __reduce__(self) -> str:
+        """Each version is one object, in every process."""
+        return self.name.upper()
+
     def multiplier(self, row: Mapping[str, Any]) -> Any:
         product = 1.0
         for metric in self.multipliers:
@@ -54,6 +58,19 @@ class Version:
             elif EC in row:
                 total, weight = total + share * np.nan_to_num(row[EC]), weight + share * ~np.isnan(row[EC])
         return self.multiplier(row) * (total / weight)
+
+    def points_lost(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        """Splits one minus the score among the sub-metrics.
+
+        The multipliers share what their product takes, in proportion to their shortfalls. Each weighted metric
+        takes its own shortfall of what the product leaves.
+        """
+        product = self.multiplier(row)
+        shortfall = sum(1 - row[metric] for metric in self.multipliers)
+        lost = {m: (1 - product) * (1 - row[m]) / np.where(shortfall > 0, shortfall, 1) for m in self.multipliers}
+        shares = {metric: share * ~np.isnan(row[metric]) for metric, share in self.weights.items() if metric in row}
+        weight = sum(shares.values())
+        return lost | {m: product * share / weight * np.nan_to_num(1 - row[m]) for m, share in shares.items()}
 
 
 V1 = Version(

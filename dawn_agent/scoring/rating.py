@@ -29,9 +29,9 @@ class Rating(NamedTuple):
 def rate(
     scene: Scene, plans: np.ndarray, interval: float, protocols: Sequence[Protocol], with_human: bool = False
 ) -> tuple[list[Rating], np.ndarray]:
-    """Plans (K, P, 3) in the ego frame, to a rating for each protocol and their rollouts (K, STEPS, STATE).
+    """Plans (K, P, 3) in the ego frame, to a rating for each protocol and rollouts (K + more, STEPS, STATE).
 
-    The human is rated where a protocol's filter needs that, or on request.
+    The references' rollouts follow the plans'. Last comes the human's, where a filter needs it or on request.
     """
     versions = list(dict.fromkeys(protocol.version for protocol in protocols))
     paths = [
@@ -47,7 +47,7 @@ def rate(
         _rating(scene, judge, protocol, len(plans), len(plans) + versions.index(protocol.version), human)
         for protocol in protocols
     ]
-    return ratings, judge.states[: len(plans)]
+    return ratings, judge.states
 
 
 def _rating(scene: Scene, judge: Judge, protocol: Protocol, count: int, reference: int, human: int | None) -> Rating:

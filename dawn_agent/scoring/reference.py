@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 import shapely.ops
 
-from dawn_agent.scoring.boxes import Box, bounds_of, box_of, gap, overlap, store
+from dawn_agent.scoring.boxes import NOWHERE, bounds_of, box_of, enclosing, gap, overlap, store
 from dawn_agent.scoring.forecast import PLANNED
 from dawn_agent.scoring.idm import Driver, idm_acceleration
 from dawn_agent.scoring.jit import kernel
@@ -20,7 +20,7 @@ from dawn_agent.scoring.polylines import Polyline, polyline_of, pose_at, project
 from dawn_agent.scoring.protocols import EP, HC, VERSIONS
 from dawn_agent.scoring.scene import Stage
 from dawn_agent.scoring.simulation import simulate
-from dawn_agent.scoring.traffic import Traffic
+from dawn_agent.scoring.traffic import Traffic, without_touching
 from dawn_agent.scoring.vehicle import HALF_LENGTH, HALF_WIDTH, STEP, STEPS, VX, X, Y, car_box
 
 _OFFSETS = (0.0, -1.0, 1.0)  # m to the left of the centre line
@@ -29,11 +29,12 @@ _DRIVER = Driver(acceleration=1.5, braking=3.0, exponent=10.0)
 
 
 def reference_plans(
-    stage: Stage, traffic: Traffic, light_polygons: np.ndarray, car: shapely.Polygon, limit: float
+    stage: Stage, seen: Traffic, light_polygons: np.ndarray, car: shapely.Polygon, limit: float
 ) -> np.ndarray:
     """(versions, PLANNED, 3) world poses: of the same 15 proposals, the first that each version's rules rate best.
 
-    `traffic` is the forecast, and `light_polygons` are those of `stage.lights`. `limit` is in m/s, or NaN.
+    `seen` is the forecast, and `light_polygons` are those of `stage.lights`. `limit` is in m/s, or NaN.
+    Objects that already touch the car, and lights that already hold it, do not slow it.
     """
     targets = _SHARES * (limit if limit > 0 else _NO_LIMIT)
     paths = [polyline_of(_shifted(stage.centreline.poses, offset)) for offset in _OFFSETS]
@@ -41,13 +42,19 @@ def reference_plans(
     lines = [_stretch(path, start, start + targets[-1] * (PLANNED - 1) * STEP) for path, start in zip(paths, starts)]
     corridors = shapely.buffer(lines, HALF_WIDTH, quad_segs=16, cap_style="square")
     outlines, heeded = outlines_of(corridors), ~shapely.within(car, light_polygons)
+    traffic, ranks = without_touching(seen, stage.car), np.zeros((len(seen.boxes) + len(heeded), PLANNED), np.int64)
     proposals = []
     for row, (path, start) in enumerate(zip(paths, starts)):
-        ahead = heeded & shapely.intersects(corridors[row], light_polygons)
-        centres = shapely.get_coordinates(shapely.centroid(light_polygons[ahead]))
-        lights = stage.roads.outlines, stage.lights.areas[ahead], np.array([_arc(path, x, y) for x, y in centres])
-        places = _places(path, outlines, row, traffic)
-        proposals.append(_propose(path, start, stage.ego[VX], targets, traffic, places, *lights))
+        light_arcs = np.full(len(heeded), -math.inf)
+        for light in np.flatnonzero(heeded & shapely.intersects(corridors[row], light_polygons)):
+            light_arcs[light] = _arc(path, *light_polygons[light].centroid.coords[0][:2])
+        places = _places(path, outlines, row, traffic, light_arcs)
+        given = path, start, stage.ego[VX], targets, traffic, stage.roads.outlines, stage.lights.areas, places
+        poses, tied = _propose(*given, ranks)
+        if tied and not ranks.any():
+            ranks = _index_ranks(seen, light_polygons)
+            poses, _ = _propose(*given, ranks)
+        proposals.append(poses)
     poses = np.concatenate(proposals)
 
     judge, best = Judge(stage, simulate(poses, stage.ego)), []
@@ -79,18 +86,42 @@ def _arc(path: Polyline, x: float, y: float) -> float:
     return project(path, x, y, math.inf)[0]
 
 
+def _index_ranks(traffic: Traffic, light_polygons: np.ndarray) -> np.ndarray:
+    """(T + L, PLANNED) the order in which the devkit's spatial index of each even step returns tracks and lights.
+
+    Of equally near leads it follows the first, and a proposal that runs into two objects is equally near both.
+    """
+    ranks = np.zeros((len(traffic.boxes) + len(light_polygons), PLANNED), np.int64)
+    for step in range(2, PLANNED, 2):
+        shapes = np.concatenate([shapely.box(*_bounds_at(traffic.boxes, step)), light_polygons])
+        order = shapely.STRtree(shapes, 10).query(shapely.box(*shapely.total_bounds(shapes)))
+        ranks[order, step] = np.arange(len(order))
+    return ranks
+
+
 @kernel
-def _places(path: Polyline, corridors: Outlines, row: int, traffic: Traffic) -> np.ndarray:
-    """(T, PLANNED) the arc of each track at the even steps when it is in the corridor, and else minus infinity."""
-    places = np.full((len(traffic.boxes), PLANNED), -math.inf)
+def _bounds_at(boxes: np.ndarray, step: int) -> np.ndarray:
+    bounds = np.empty((len(boxes), 4))
+    for track in range(len(boxes)):
+        store(bounds[track], enclosing(NOWHERE, box_of(boxes[track, step])))
+    return bounds.T
+
+
+@kernel
+def _places(path: Polyline, corridors: Outlines, row: int, traffic: Traffic, light_arcs: np.ndarray) -> np.ndarray:
+    """(T + L, PLANNED) the arc of each track and light at the even steps when it is in the corridor, else -inf."""
+    tracks = len(traffic.boxes)
+    places = np.full((tracks + len(light_arcs), PLANNED), -math.inf)
     for track in range(len(places)):
-        if overlap(bounds_of(traffic.bounds[track]), bounds_of(corridors.bounds[row])):
+        if track >= tracks or overlap(bounds_of(traffic.bounds[track]), bounds_of(corridors.bounds[row])):
             for step in range(2, PLANNED, 2):
-                box = box_of(traffic.boxes[track, step])
-                if step > 2 and traffic.speeds[track] == 0:
+                if track >= tracks:
+                    places[track, step] = light_arcs[track - tracks]
+                elif step > 2 and traffic.speeds[track] == 0:
                     places[track, step] = places[track, 2]
-                elif meets(corridors, row, box):
-                    places[track, step] = project(path, box[0], box[1], math.inf)[0]
+                elif meets(corridors, row, box_of(traffic.boxes[track, step])):
+                    x, y = traffic.boxes[track, step, 0], traffic.boxes[track, step, 1]
+                    places[track, step] = project(path, x, y, math.inf)[0]
     return places
 
 
@@ -101,13 +132,16 @@ def _propose(
     speed: float,
     targets: np.ndarray,
     traffic: Traffic,
-    places: np.ndarray,
     outlines: Outlines,
     lights: np.ndarray,
-    light_arcs: np.ndarray,
-) -> np.ndarray:
-    """(targets, PLANNED, 3) poses along a path, behind whatever is nearest ahead. The lead is renewed on even steps."""
-    poses = np.empty((len(targets), PLANNED, 3))
+    places: np.ndarray,
+    ranks: np.ndarray,
+) -> tuple[np.ndarray, bool]:
+    """(targets, PLANNED, 3) poses along a path behind the nearest lead, and whether `ranks` had to choose one.
+
+    The lead is renewed on even steps.
+    """
+    poses, tracks, tied = np.empty((len(targets), PLANNED, 3)), len(traffic.boxes), False
     arcs, speeds = np.full(len(targets), start), np.full(len(targets), speed)
     leads = np.zeros((len(targets), 3))  # arc, speed and rear length; zero in the first step, which therefore brakes
     for step in range(PLANNED):
@@ -117,25 +151,26 @@ def _propose(
                 lead_speed = rear = 0.0
             if step > 0 and step % 2 == 0:
                 x, y, heading = poses[k, step - 1, 0], poses[k, step - 1, 1], poses[k, step - 1, 2]
-                car: Box = car_box(x, y, math.cos(heading), math.sin(heading))
-                least, nearest = math.inf, -1
-                for track in range(len(places)):
-                    if places[track, step] > arcs[k]:
-                        found = gap(car, box_of(traffic.boxes[track, step]))
-                        least, nearest = (found, track) if found < least else (least, nearest)
-                for light in range(len(lights)):
-                    if light_arcs[light] > arcs[k]:
-                        found = distance(outlines, lights[light], car, least)
-                        least, nearest = (found, -1) if found < least else (least, nearest)
-                if nearest >= 0:
-                    other = traffic.boxes[nearest, step]
-                    lead_speed = traffic.speeds[nearest] * (other[2] * car[2] + other[3] * car[3])
-                rear = HALF_LENGTH if least == math.inf else rear
-                store(leads[k], (path.arcs[-1] if least == math.inf else arcs[k] + least, lead_speed, rear))
+                car, least, lead = car_box(x, y, math.cos(heading), math.sin(heading)), math.inf, -1
+                for other in range(len(places)):
+                    if places[other, step] > arcs[k]:
+                        if other < tracks:
+                            found = gap(car, box_of(traffic.boxes[other, step]))
+                        else:
+                            found = distance(outlines, lights[other - tracks], car, least + 1)
+                        tied |= found == least and lead < tracks
+                        if found < least or (found == least and ranks[other, step] < ranks[lead, step]):
+                            least, lead = found, other
+                if lead < 0:
+                    rear = HALF_LENGTH
+                elif lead < tracks:
+                    box = traffic.boxes[lead, step]
+                    lead_speed = traffic.speeds[lead] * (box[2] * car[2] + box[3] * car[3])
+                store(leads[k], (path.arcs[-1] if lead < 0 else arcs[k] + least, lead_speed, rear))
             if step > 0:
                 room = leads[k, 0] - arcs[k] - leads[k, 2]
                 acceleration = idm_acceleration(_DRIVER, speeds[k], targets[k], room, leads[k, 1])
                 arcs[k] += STEP * speeds[k]
                 speeds[k] += STEP * acceleration
             store(poses[k, step], pose_at(path.poses, path.arcs, max(arcs[k], 1e-5)))
-    return poses
+    return poses, tied

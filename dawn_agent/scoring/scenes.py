@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from dawn_agent.data.annotations import Annotations
 from dawn_agent.data.cache import Cache, file_digest
@@ -24,7 +25,7 @@ class Scenes:
         self._cities: dict[str, tuple[City, str]] = {}
         self._notes: dict[str, Annotations] = {}
 
-    def __reduce__(self) -> tuple[type, tuple[Locations]]:
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Scenes, (self.locations,)
 
     def __call__(self, clip: Clip) -> Scene:

@@ -18,8 +18,8 @@ _LIMITS = (0.7, 0.5, 0.1, 0.1)  # on the root mean square of the difference
 
 
 def motion_of(states: np.ndarray) -> np.ndarray:
-    """All that EC needs of a rollout (STEPS, STATE): (2, STEPS) the acceleration's magnitude and the heading."""
-    return np.array([np.hypot(states[:, AX], states[:, AY]), states[:, HEADING]])
+    """All that EC needs of rollouts (K, STEPS, STATE): (K, 2, STEPS) the acceleration's magnitude and the heading."""
+    return np.stack([np.hypot(states[..., AX], states[..., AY]), states[..., HEADING]], axis=1)
 
 
 def extended_comfort(now: np.ndarray, previous: np.ndarray, shift: int) -> np.ndarray:

@@ -1,0 +1,1 @@
+_target_: dawn_agent.runs.agents.ConstantVelocity

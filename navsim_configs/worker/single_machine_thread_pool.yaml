@@ -1,0 +1,3 @@
+# NAVSIM's name for a pool on one machine. Ours is one of processes.
+defaults:
+  - auto
