@@ -18,6 +18,7 @@ from dawn_agent.errors import DawnError, listed
 from dawn_agent.files import atomic_path
 
 POSES, INTERVAL = 8, 0.5  # of a NAVSIM plan; seconds between poses
+HORIZON = POSES * INTERVAL  # s
 MAX_PLANS = 1_000_000  # in one call or file
 MAX_COORDINATE = 1e4  # m or rad
 PREDICTION_KEYS = ("predictions", "first_stage_predictions", "second_stage_predictions")
@@ -34,9 +35,11 @@ class Plans:
 
 def checked_plans(plans: Any, interval: float = INTERVAL, names: list[str] | None = None) -> np.ndarray:
     """(K, P, 3) float64 plans that span 4 s. `names` label the rows in a message."""
-    if not 0.01 <= interval <= POSES * INTERVAL:
+    if not 0.01 <= interval <= HORIZON:
         raise DawnError(f"The interval between poses must be from 0.01 s to 4 s, not {interval}.")
-    poses = round(POSES * INTERVAL / interval)
+    poses = round(HORIZON / interval)
+    if not math.isclose(poses * interval, HORIZON, rel_tol=1e-6):
+        raise DawnError(f"Poses {interval:g} s apart cannot end at 4 s. Use an interval that divides it.")
     try:
         if len(plans) > MAX_PLANS:
             raise DawnError(f"{len(plans)} plans are more than the limit of {MAX_PLANS} at a time.")
@@ -70,7 +73,7 @@ def read_arrays(path: Path) -> Plans:
                     raise ValueError(f"it decompresses to more than the limit of {MAX_BYTES >> 30} GiB")
             with np.load(path) as stored:
                 arrays = dict(stored)
-            tokens, interval = arrays.pop("tokens"), float(arrays.pop("interval", INTERVAL))
+            tokens, interval = arrays.pop("tokens"), float(str(arrays.pop("interval", INTERVAL)))  # float32 0.1 is 0.1
             if tokens.dtype.kind not in "US" or tokens.shape != arrays["plans"].shape[:1]:
                 raise ValueError(f"tokens are {tokens.dtype} {tokens.shape} and plans {arrays['plans'].shape}")
             names = tokens.astype(str).tolist()
@@ -103,16 +106,21 @@ def submitted_plans(submission: Any, path: Path) -> list[Plans]:
         return [_seed({t: plan for stage in seed for t, plan in stage.items()}, path) for seed in zip(*stages)]
 
 
+def interval_of(trajectory: Any, what: str) -> float:
+    """The seconds between the poses of a devkit `Trajectory`, once its sampling is known to fit them and span 4 s."""
+    sampling, count = trajectory.trajectory_sampling, len(trajectory.poses)
+    declared = f"{sampling.num_poses} poses {sampling.interval_length:g} s apart over {sampling.time_horizon:g} s"
+    if sampling.num_poses != count or not math.isclose(count * sampling.interval_length, sampling.time_horizon):
+        raise DawnError(f"{what} has {count} poses, but declares {declared}. Correct its trajectory_sampling.")
+    if not math.isclose(sampling.time_horizon, HORIZON):
+        raise DawnError(f"{what} declares {declared}. Plans must span 4 s: correct its trajectory_sampling or poses.")
+    return float(sampling.interval_length)
+
+
 def _seed(trajectories: dict[str, Any], path: Path) -> Plans:
-    intervals = set()
-    for token, trajectory in trajectories.items():
-        sampling, count = trajectory.trajectory_sampling, len(trajectory.poses)
-        if sampling.num_poses != count or not math.isclose(count * sampling.interval_length, sampling.time_horizon):
-            raise DawnError(
-                f"In {path}, the plan of {token} has {count} poses, but declares {sampling.num_poses} poses "
-                f"{sampling.interval_length:g} s apart over {sampling.time_horizon:g} s."
-            )
-        intervals.add(float(sampling.interval_length))
+    intervals = {interval_of(plan, f"In {path}, the plan of {token}") for token, plan in trajectories.items()}
+    if not intervals:
+        raise DawnError(f"{path} holds no plans. The devkit leaves out each scene on which its agent crashed.")
     if len(intervals) != 1:
         raise DawnError(f"{path} must hold plans of one sampling, not of {len(intervals)}.")
     tokens, interval = [str(token) for token in trajectories], intervals.pop()
