@@ -1,0 +1,3 @@
+from tests.submit.roots import dawn, root
+
+__all__ = ["dawn", "root"]
