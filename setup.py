@@ -30,7 +30,9 @@ setup(
         "pyproj>=3.4",
         "pytorch-lightning>=2.2",
         "pyyaml>=6.0",
-        "ray>=2.51,<2.62",
+        # Only these are known to stay on loopback when started as runs/pool.py starts them.
+        "ray==2.51.*; python_version < '3.11'",
+        "ray==2.61.*; python_version >= '3.11'",
         "rich>=13",
         "safetensors>=0.4",
         "scipy>=1.10",
@@ -38,5 +40,17 @@ setup(
         "tensorboard>=2.16",
         "torch>=2.0.1",
     ],
+    extras_require={
+        "test": [
+            "import-linter",
+            "mypy",
+            "playwright",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "transformers",
+            "types-PyYAML",
+        ]
+    },
     entry_points={"console_scripts": ["dawn = dawn_agent.cli:main"]},
 )

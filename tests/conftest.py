@@ -31,3 +31,18 @@ def shared():
 def av2(shared):
     """A NAVSIM data root of real roads, with the devkit's own scores in `expected/`."""
     return shared / "av2"
+
+
+@pytest.fixture(scope="session")
+def cache_dir(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(scope="session")
+def small_town(tmp_path_factory):
+    """A generated data root with the splits town_test and town_two_stage. Copy it before changing it."""
+    from dawn_agent.town.generate import write_town
+
+    root = tmp_path_factory.mktemp("town") / "town"
+    write_town(root, 3, {"test": 40, "two_stage": 2})
+    return root

@@ -58,7 +58,7 @@ def _arrays(reader: _Reader) -> MapArrays:
     outlines = reader.table("gen_lane_connectors_scaled_width_polygons", "lane_connector_fid")
     baselines = reader.table("baseline_paths", "lane_fid", "lane_connector_fid")
     outline_rows = _rows(outlines.columns["lane_connector_fid"], connectors.ids)
-    connectors = connectors._replace(geometries=np.append(outlines.geometries, None)[outline_rows])
+    connectors = connectors._replace(geometries=np.append(outlines.geometries, np.array([None]))[outline_rows])
 
     tables = [blocks, links, lanes, connectors, reader.table("intersections"), reader.table("carpark_areas")]
     layers = np.repeat(np.arange(len(Layer), dtype=np.int8), [len(table.ids) for table in tables])
@@ -76,7 +76,7 @@ def _arrays(reader: _Reader) -> MapArrays:
         parents[layers == layer] = areas(parent_layer, table.columns[parent_column])
         speed_limits[layers == layer] = table.columns["speed_limit_mps"]
         line_rows = _rows(baselines.columns[line_column], table.ids)
-        lines[layers == layer] = np.append(baselines.geometries, None)[line_rows]
+        lines[layers == layer] = np.append(baselines.geometries, np.array([None]))[line_rows]
     # Despite the names, a connector's exit lane comes before it and its entry lane after.
     for side, (link_column, lane_column) in enumerate(
         [("from_lane_group_fid", "exit_lane_fid"), ("to_lane_group_fid", "entry_lane_fid")]

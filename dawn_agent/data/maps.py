@@ -108,7 +108,7 @@ class RoadMap:
     def tree(self, layer: Layer) -> shapely.STRtree:
         """A spatial index of one layer, whose answers are area rows."""
         if layer not in self._trees:
-            self._trees[layer] = shapely.STRtree(np.where(self.arrays.layers == layer, self.polygons, None))
+            self._trees[layer] = shapely.STRtree(np.where(self.arrays.layers == layer, self.polygons, np.array(None)))
         return self._trees[layer]
 
     @cached_property

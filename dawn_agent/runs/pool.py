@@ -48,7 +48,8 @@ def run_shards(
 
 
 def _on_ray(ray: Any, work: Callable[[Job], Result], jobs: Iterator[Job]) -> Iterator[Result]:
-    task, pending = ray.remote(max_retries=_RETRIES)(_call), []
+    task = ray.remote(max_retries=_RETRIES)(_call)
+    pending: list[Any] = []
 
     def collect(most_left: int) -> Iterator[Result]:
         while pending:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 from numba.extending import register_jitable
@@ -13,13 +13,14 @@ from numba.extending import register_jitable
 from dawn_agent.data.locations import user_cache
 
 F = TypeVar("F", bound=Callable[..., Any])
+_CONFIG: Any = numba.config
 
 
 def _cache_folder() -> str:
     """Numba notices a change only in a kernel's own file, so the folder is named after all the compiled files."""
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
     digest = hashlib.sha256(b"".join(source for source in sources if b"scoring.jit import" in source)).hexdigest()
-    return str(Path(numba.config.CACHE_DIR or user_cache() / "kernels", digest[:16]))
+    return str(Path(_CONFIG.CACHE_DIR or user_cache() / "kernels", digest[:16]))
 
 
 _FOLDER = _cache_folder()
@@ -27,11 +28,11 @@ _FOLDER = _cache_folder()
 
 def kernel(function: F) -> F:
     """An entry point that Python calls."""
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _FOLDER
+    previous, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, _FOLDER
     try:
-        return numba.njit(cache=True, error_model="numpy")(function)
+        return cast(F, numba.njit(cache=True, error_model="numpy")(function))
     finally:
-        numba.config.CACHE_DIR = previous
+        _CONFIG.CACHE_DIR = previous
 
 
 def inner(function: F) -> F:

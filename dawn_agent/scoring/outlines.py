@@ -21,6 +21,8 @@ from dawn_agent.scoring.boxes import (
 )
 from dawn_agent.scoring.jit import inline, inner, kernel
 
+NO_AREA: Any = np.int64(-1)  # for a literal -1, numba would compile a function again
+
 
 class Outlines(NamedTuple):
     """A polygons, each cut into as many horizontal bands as it has edges."""

@@ -9,7 +9,7 @@ import numpy as np
 from dawn_agent.data.maps import Layer
 from dawn_agent.scoring.boxes import Box, corner
 from dawn_agent.scoring.jit import inner
-from dawn_agent.scoring.outlines import Outlines, contains, holder
+from dawn_agent.scoring.outlines import NO_AREA, Outlines, contains, holder
 
 _DRIVABLE = np.isin(list(Layer), [Layer.ROADBLOCK, Layer.INTERSECTION, Layer.CARPARK])  # connectors are not
 _LANES = np.isin(list(Layer), [Layer.LANE, Layer.LANE_CONNECTOR])
@@ -39,7 +39,7 @@ def roads_of(outlines: Outlines, areas: np.ndarray, layers: np.ndarray, on_route
 
 @inner
 def in_intersection(roads: Roads, x: float, y: float) -> bool:
-    return holder(roads.outlines, roads.intersections, x, y, np.int64(-1)) >= 0
+    return holder(roads.outlines, roads.intersections, x, y, NO_AREA) >= 0
 
 
 @inner
@@ -47,7 +47,7 @@ def out_of_lane(roads: Roads, box: Box) -> bool:
     """Whether a corner is off the road, or the corners lie in several lanes of which none holds all four."""
     for index in range(4):
         x, y = corner(box, index)
-        if holder(roads.outlines, roads.drivable, x, y, np.int64(-1)) < 0:
+        if holder(roads.outlines, roads.drivable, x, y, NO_AREA) < 0:
             return True
     entered = 0
     for lane in roads.lanes:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dawn_agent.scoring.jit import kernel
 from dawn_agent.scoring.metrics.finding import NAN, passes, record
-from dawn_agent.scoring.outlines import holder
+from dawn_agent.scoring.outlines import NO_AREA, holder
 from dawn_agent.scoring.roads import Roads, in_intersection
 from dawn_agent.scoring.vehicle import STEPS, ego_box
 
@@ -19,7 +19,7 @@ _HALVED, _FAILED = 2.0, 6.0  # m within a window
 @kernel
 def direction(states: np.ndarray, roads: Roads, in_junctions: bool) -> np.ndarray:
     """States (K, STEPS, STATE) to findings (K, 6): the worst window's metres, against the limit that it reached."""
-    findings, strayed, lane = passes(len(states)), np.zeros(STEPS), np.int64(-1)
+    findings, strayed, lane = passes(len(states)), np.zeros(STEPS), NO_AREA
     for k in range(len(states)):
         worst, first = 0.0, -1
         for step in range(1, STEPS):
