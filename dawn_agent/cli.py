@@ -14,11 +14,13 @@ COMMANDS = {
     "evaluate": ("runs.evaluate", "plan a split and score it, or score plans=FILE"),
     "cache": ("runs.cache", "prepare a split's scenes ahead of scoring"),
     "report": ("analysis.report", "write the HTML report of a run, or draw one of its scenes with token=TOKEN"),
+    "compare": ("analysis.compare", "compare two runs or official CSVs, scene by scene"),
     "submit": ("runs.submit", "write and validate a leaderboard's submission.pkl"),
     "check": ("runs.check", "test numerics, data, a checkpoint or a submission before a long job"),
     "train": ("training.command", "train DAWN, one stage or all four, or the blind baseline"),
     "ablate": ("training.ablate", "run the paper's ablations on a trained model"),
     "town": ("town.command", "generate a driving dataset in NAVSIM's formats"),
+    "demo": ("runs.demo", "generate a town, drive it with the shipped checkpoint, and write a report"),
 }
 
 

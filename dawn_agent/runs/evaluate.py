@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dawn_agent import __version__
+from dawn_agent.analysis.report import write_report
 from dawn_agent.data.dataset import Clip, Dataset
 from dawn_agent.data.plans import INTERVAL, Plans, read_plans
 from dawn_agent.errors import DawnError, listed
 from dawn_agent.runs.agents import Agent
 from dawn_agent.runs.cache import official_cache, warm_up
-from dawn_agent.runs.folder import PLANS, RunFolder, digest_of, earlier_run, locked, rows_of
+from dawn_agent.runs.folder import PLANS, REPORT, RunFolder, digest_of, earlier_run, locked, rows_of
 from dawn_agent.runs.options import Options
 from dawn_agent.runs.planning import check_files, planned_shards, shards_of
 from dawn_agent.runs.pool import run_shards
@@ -69,7 +70,11 @@ def evaluate(options: Options, path: Path) -> dict[str, Any]:
             check_files(origin.agent, [clip for clip in clips if clip.token not in folder.rows])
         unplanned: dict[str, str] = {}
         scored = _plan_and_score(origin, folder, scenes, protocols, clips, unplanned, options.config["worker"])
-        return write_results(folder, dataset, protocols, scored, unplanned)
+        (path / REPORT).unlink(missing_ok=True)
+        summary = write_results(folder, dataset, protocols, scored, unplanned)
+        if options.config["report"]:
+            write_report(path, origin.agent)
+        return summary
 
 
 def _plan_and_score(

@@ -1,11 +1,11 @@
 """Ray gives what one process gives, survives deaths, and stays on this machine."""
 
+import contextlib
 import ipaddress
 import os
 import re
 import secrets
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from dawn_agent.data.locations import user_cache
 from dawn_agent.runs import pool, resources
 
 # Runs `dawn evaluate` in shards of eight. The first worker to take a shard after MARK exists dies, or waits to.
@@ -87,55 +88,44 @@ def test_ray_does_not_even_try_another_address(arguments, tmp_path):
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    """Starts nodes on loopback, set up as `pool` sets up its own."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    home, nodes = Path(tempfile.mkdtemp(dir="/tmp")), []
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    environment = os.environ | {
-        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
-        "HOME": str(home),
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),
-        "PYTHONUNBUFFERED": "1",
-    }
-
-    def start(**variables):
-        head = ["--head", f"--port={address.split(':')[1]}", "--include-dashboard=false", f"--temp-dir={home}"]
-        command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--node-ip-address=127.0.0.1"]
-        command += ["--num-cpus=1", "--object-store-memory=100000000", *([f"--address={address}"] if nodes else head)]
-        nodes.append(psutil.Popen(command, env=environment | variables, stdout=subprocess.PIPE, text=True))
-        assert any("Ray runtime started" in line for line in nodes[-1].stdout)
-        return nodes[-1]
-
-    yield address, environment, start
-    for node in nodes:
-        kill(node)
-    shutil.rmtree(home, ignore_errors=True)
-
-
-def kill(node):
-    if node.poll() is None:
-        for process in [node, *node.children(recursive=True)]:
-            if process.is_running():
-                process.kill()
-        node.wait()
+def cluster():
+    """Two nodes on loopback, set up as `pool` sets up its own. A line on its input kills the second."""
+    code = """if True:
+        import os, sys
+        from ray.cluster_utils import Cluster
+        node = {"num_cpus": 1, "object_store_memory": 100 << 20}
+        cluster = Cluster(True, head_node_args={**node, "include_dashboard": False, "temp_dir": os.environ["HOME"]})
+        os.environ["DOOMED"] = "1"
+        doomed = cluster.add_node(**node)
+        print("at", cluster.address, flush=True)
+        for _ in sys.stdin:
+            cluster.remove_node(doomed, allow_graceful=False)
+        cluster.shutdown()
+    """
+    with tempfile.TemporaryDirectory(dir="/tmp") as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        environment = os.environ | {
+            "XDG_CACHE_HOME": str(user_cache().parent),
+            "HOME": home,
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        }
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([sys.executable, "-c", code], env=environment, **pipes) as nodes:
+            yield next(line.split()[1] for line in nodes.stdout if line.startswith("at ")), environment, nodes.stdin
 
 
 def test_joining_a_cluster_of_which_a_node_dies(evaluate, arguments, cluster, tmp_path):
-    (address, environment, start), mark = cluster, tmp_path / "mark"
+    (address, environment, switch), mark = cluster, tmp_path / "mark"
     expected = evaluate(into="sequential").csvs()
-    start()
-    doomed = start(DOOMED="1")
     command = [sys.executable, "-c", PROGRAM, mark, "node", *arguments("worker=auto", f"worker.address={address}")]
     process = subprocess.Popen(command, env=environment)
     while process.poll() is None and not mark.exists():
         time.sleep(0.1)
-    kill(doomed)
+    print(file=switch, flush=True)
     assert (process.wait(timeout=200), mark.exists()) == (0, True)
     assert csvs(tmp_path / "run") == expected
 
@@ -149,7 +139,7 @@ def test_ray_starts_only_when_it_pays(monkeypatch, seconds, starts):
         return job
 
     monkeypatch.setattr(pool.time, "perf_counter", lambda: clock[0])
-    monkeypatch.setattr(pool, "_local", lambda workers: started.append(workers) or tempfile.TemporaryFile())
+    monkeypatch.setattr(pool, "_local", lambda workers: started.append(workers) or contextlib.nullcontext())
     monkeypatch.setattr(pool, "_on_ray", lambda ray, work, jobs: map(work, jobs))
     assert list(pool.run_shards(work, range(10), 10, {"ray": "if_worth_it", "max_workers": 3})) == list(range(10))
     assert started == [3] * starts
