@@ -27,14 +27,18 @@ def navsim_section(run: Run, name: str) -> Section:
     scenes, complete = run.scenes.loc[scores.index], result["score"] is not None
     traffic = "reactive traffic" if protocol.reactive else "log replay"
     caption = f"NAVSIM {version.name}, {'two stages, ' * protocol.two_stage}{traffic}. "
+    shares = _shares(run, protocol, scores) if complete else pd.Series(1.0, scores.index)
     if complete:
         logs = scenes["log"][~scores["second_stage"]].nunique()
         spread = f"95% intervals from {RESAMPLES:,} resamples of the {logs:,} logs"
         caption += f"{len(scores):,} scenes. {spread if logs > 1 else 'A single log gives no interval'}."
         lost = 100 * pd.DataFrame(version.points_lost(scores)).rename(columns=SHORT)
-        bars = breakdowns(lost, _shares(run, protocol, scores), scenes)
+        bars = breakdowns(lost, shares, scenes)
     else:
         caption += f"No {version.score_name}, since only {len(scores):,} of {len(everything):,} scenes were scored."
+    table = _table(protocol, scores, scenes, failures)
+    if complete and protocol.two_stage:
+        table["weight"] = run.weights.groupby("token")["weight"].sum().round(3)
     return Section(
         title=version.score_name,
         caption=caption,
@@ -42,7 +46,7 @@ def navsim_section(run: Run, name: str) -> Section:
         notes=_notes(result) if complete and version.forgivable else [],
         unit="points lost",
         breakdowns=bars if complete else {},
-        table=_table(protocol, scores, scenes, failures),
+        table=worst_first(table, shares * (1 - scores["score"]), ["main loss", "log"]),
         draw=Drawer(run, protocol, scores, failures),
         meanings={SHORT[metric]: meaning for metric, meaning in MEANINGS.items()},
     )
@@ -97,5 +101,4 @@ def _table(protocol: Protocol, scores: pd.DataFrame, scenes: pd.DataFrame, failu
     for column, title in _ANSWERS.items():
         if main[column].notna().any():
             table[title] = main[column].map({True: "yes", False: "no"}).reindex(table.index).fillna("")
-    table = table.join(scores[list(version.metrics)].rename(columns=SHORT).round(2))
-    return worst_first(table, 1 - scores["score"], ["main loss", "log"])
+    return table.join(scores[list(version.metrics)].rename(columns=SHORT).round(2))

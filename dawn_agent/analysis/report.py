@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import fields
@@ -40,7 +41,7 @@ def main(arguments: Sequence[str]) -> None:
     config = load_config("report", overrides)
     if len(paths) != 1:
         raise DawnError("Give one run folder: dawn report RUN.")
-    tokens = (config["token"] or "").strip("[]'\"").replace(",", " ").split()
+    tokens = re.findall(r"""[^\s,[\]'"]+""", config["token"] or "")
     worst = config["worst"]
     if type(worst) is not int or worst < 0 or worst + len(tokens) > MOST_DRAWN:
         raise DawnError(f"worst is a whole number, and with the tokens may come to at most {MOST_DRAWN} scenes.")

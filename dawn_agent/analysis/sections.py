@@ -60,7 +60,8 @@ def breakdowns(lost: pd.DataFrame, shares: pd.Series, scenes: pd.DataFrame) -> d
         if not ordered:
             sizes = weighted.sum(axis=1).groupby(keys).sum().sort_values(ascending=False, kind="stable")
             largest = list(sizes.index[:_MOST_BARS])
-            keys = keys.where(keys.isin(largest), "others").astype(pd.CategoricalDtype(_unique([*largest, "others"])))
+            keys = keys.where(keys.isin(largest), "others")
+            keys = keys.astype(pd.CategoricalDtype(list(dict.fromkeys([*largest, "others"]))))
         return [
             Bar(str(key), len(rows), rows.sum().to_dict(), rows.sum().sum() / (shares[rows.index].sum() or np.nan))
             for key, rows in weighted.groupby(keys, observed=False)
@@ -84,7 +85,3 @@ def worst_first(table: pd.DataFrame, loss: pd.Series, alike: Sequence[str]) -> p
         order["turn"] = order.groupby(["loss", *alike[:count]]).cumcount()
         order = order.sort_values(["loss", "turn"], kind="stable")
     return table.loc[order.index]
-
-
-def _unique(names: list[str]) -> list[str]:
-    return list(dict.fromkeys(names))
