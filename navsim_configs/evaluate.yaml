@@ -5,12 +5,14 @@ defaults:
   - worker: auto             # or sequential, ray_distributed; worker.address=HOST:PORT joins a Ray cluster
   - _self_
 
-train_test_split: null       # a name or a file; train_test_split.scene_filter.max_scenes=N and its fellows apply
+train_test_split: null       # a name or a file; train_test_split.scene_filter.max_scenes=N and its fellows apply.
+                             # A nuscenes_infos_*.pkl selects nuScenes: see docs/nuscenes.md
 agent: null                  # dawn_agent (with agent.checkpoint_path=FILE or demo), constant_velocity_agent (the
                              # default), human_agent, ego_status_mlp_agent, or any agent of an installed devkit
 plans: null                  # a plans.npz or submission.pkl to score, in place of an agent
 submission_file_path: null   # NAVSIM's name for `plans`
-protocol: null               # v1, v2, v2_reactive, v2_two_stage or a list; by default [v1,v2], or v2_two_stage
+protocol: null               # v1, v2, v2_reactive, v2_two_stage or a list; by default [v1,v2], or v2_two_stage.
+                             # A nuScenes split has the one protocol nuscenes
 traffic_agents: null         # NAVSIM's way to choose v2 (non_reactive) or v2_reactive (reactive)
 one_stage: false             # make v2 the default, as run_pdm_score_one_stage.py does
 plans_required: false        # refuse to plan, as run_pdm_score_from_submission.py does

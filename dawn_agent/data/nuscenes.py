@@ -63,6 +63,8 @@ class _Run(NamedTuple):
 class NuScenes:
     """A split's samples by scene name and time. A scene is what NAVSIM calls a log."""
 
+    poses = POSES  # of a plan
+
     def __init__(self, split: InfosSplit, locations: Locations, watch: Watch = iter) -> None:
         self.split, self.locations, self._cache = split, locations, Cache(locations.cache_dir)
         check_size(split.path)
@@ -71,7 +73,11 @@ class NuScenes:
         runs = self._runs()
         self.scenes = {run.scene for run in runs}  # of the whole file
         self._check_named("log_names", split.log_names, self.scenes)
-        wanted = [(run, frames) for run in runs if (frames := self._frames(run))]
+        self.unfiltered = sum(len(self._windows(run)) for run in runs)  # samples before the scene filter
+        scenes = self.scenes if split.log_names is None else set(split.log_names)
+        tokens = set(self.keyframes.tokens if split.tokens is None else split.tokens)
+        kept = [(r, [f for f in self._windows(r) if self.keyframes.tokens[r.rows[f]] in tokens]) for r in runs]
+        wanted = [(run, frames) for run, frames in kept if frames and run.scene in scenes]
         readings = self._readings({run.scene for run, _ in wanted}, watch)
         samples = [sample for run, frames in wanted for sample in self._samples(run, frames, readings[run.scene])]
         if split.log_names is None:
@@ -124,17 +130,9 @@ class NuScenes:
             runs[-1].rows.append(row)
         return runs
 
-    @cached_property
-    def _filters(self) -> tuple[set[str], set[str]]:
-        split = self.split
-        scenes = self.scenes if split.log_names is None else split.log_names
-        return set(scenes), set(self.keyframes.tokens if split.tokens is None else split.tokens)
-
-    def _frames(self, run: _Run) -> list[int]:
+    def _windows(self, run: _Run) -> range:
         first, stride = (HISTORY - 1, RELEASE_STRIDE) if self.split.windows == "release" else (0, 1)
-        scenes, tokens = self._filters
-        frames = range(first, len(run.rows) - POSES, stride) if run.scene in scenes else ()
-        return [frame for frame in frames if self.keyframes.tokens[run.rows[frame]] in tokens]
+        return range(first, len(run.rows) - POSES, stride)
 
     def _readings(self, scenes: set[str], watch: Watch) -> Mapping[str, tuple[str, Readings]]:
         """By scene: a digest and the readings. UniAD keeps the expansion in the data root, and VAD beside it."""
@@ -162,7 +160,11 @@ class NuScenes:
             tokens=[keyframes.tokens[row] for row in rows],
             cities=[run.city] * len(rows),
             images=[f"samples/CAM_FRONT/{keyframes.images[row]}" for row in rows],
-            calibration={},
+            calibration={  # OpenScene's keys, whose lidar frame is the ego frame
+                "sensor2lidar_rotation": keyframes.camera_to_ego[rows[0], :3, :3].tolist(),
+                "sensor2lidar_translation": keyframes.camera_to_ego[rows[0], :3, 3].tolist(),
+                "cam_intrinsic": keyframes.intrinsics[rows[0]].tolist(),
+            },
             times=keyframes.times[rows],
             poses=keyframes.poses[rows],
             dynamics=dynamics,

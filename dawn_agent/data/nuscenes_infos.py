@@ -31,6 +31,8 @@ class Keyframes:
     version: str  # the folder of nuScenes' tables, such as v1.0-trainval
     tokens: list[str]
     images: list[str]  # the front camera's file names
+    intrinsics: np.ndarray  # (F, 3, 3) the front camera's
+    camera_to_ego: np.ndarray  # (F, 4, 4)
     times: np.ndarray  # (F,) int64 µs
     poses: np.ndarray  # (F, 3) world frame
     speeds: np.ndarray  # (F,) m/s, since the front image was taken some 35 ms before; NaN if it was not before
@@ -48,6 +50,7 @@ class _Raw:
     images: list[str]
     times: np.ndarray  # (F,) µs
     image_times: np.ndarray
+    intrinsics: np.ndarray
     ego_to_world: np.ndarray
     lidar_to_ego: np.ndarray
     camera_to_ego: np.ndarray  # the ego frame of the image's time
@@ -77,7 +80,8 @@ def read_infos(path: Path) -> Keyframes:
                 f"{MAX_SIZE:g} m: {listed(raw.tokens[row] for row in sorted(bad))}."
             )
         images = [PureWindowsPath(image).name for image in raw.images]  # which splits at either kind of slash
-        return Keyframes(raw.version, raw.tokens, images, raw.times, poses, _speeds(raw), starts, kinds, boxes)
+        camera = images, raw.intrinsics.reshape(len(poses), 3, 3), raw.camera_to_ego
+        return Keyframes(raw.version, raw.tokens, *camera, raw.times, poses, _speeds(raw), starts, kinds, boxes)
 
 
 def _of_infos(contents: Info) -> _Raw:
@@ -98,6 +102,7 @@ def _of_infos(contents: Info) -> _Raw:
         images=[str(camera["data_path"]) for camera in cameras],
         times=np.array([info["timestamp"] for info in infos], np.int64),
         image_times=np.array([camera["timestamp"] for camera in cameras], np.int64),
+        intrinsics=np.array([camera["cam_intrinsic"] for camera in cameras], np.float64),
         ego_to_world=transforms(infos, "ego2global"),
         lidar_to_ego=transforms(infos, "lidar2ego"),
         camera_to_ego=transforms(cameras, "sensor2ego"),
@@ -122,6 +127,7 @@ def _of_data_list(contents: Info) -> _Raw:
         images=[str(camera["img_path"]) for camera in cameras],
         times=np.rint(1e6 * stacked(infos, "timestamp")).astype(np.int64),
         image_times=np.rint(1e6 * stacked(cameras, "timestamp")).astype(np.int64),
+        intrinsics=stacked(cameras, "cam2img"),
         ego_to_world=stacked(infos, "ego2global"),
         lidar_to_ego=stacked([info["lidar_points"] for info in infos], "lidar2ego"),
         camera_to_ego=stacked(cameras, "cam2ego"),

@@ -19,6 +19,7 @@ PROTOCOL = "nuscenes"
 L2, COLLISION, BOX_COLLISION = METRICS = ("l2", "collision", "box_collision")
 TIMES = INTERVAL * np.arange(1, POSES + 1)  # s
 MEAN_UP_TO, AT_TIME = "mean_up_to", "at_time"
+HORIZONS = ("1s", "2s", "3s", "average")
 # m. The logged position lies on the corner of four cells, where rounding alone would choose among them.
 _ON_THE_LOG = 1e-5
 
@@ -54,7 +55,8 @@ class Futures:
         return np.hypot(*np.moveaxis(plans[..., :2] - self.poses[..., :2], -1, 0))
 
     def measure(self, plans: np.ndarray) -> Measures:
-        """Plans (N, 6, 3) are the rear axle's x forward, y left and heading in each sample's ego frame."""
+        """Plans (N, 6 or more, 3) are the rear axle's x forward, y left and heading in each sample's ego frame."""
+        plans = plans[:, :POSES]
         seen = to_local(plans.astype(np.float64), self.poses)  # from the logged pose of the same step
         seen[np.abs(seen) < _ON_THE_LOG] = 0
         return Measures(self.l2(plans), self._met(seen), self._met(np.zeros_like(seen)) != NONE)
@@ -64,9 +66,13 @@ class Futures:
         return obstacles_met(poses.reshape(-1, 3), self.frames.flatten(), starts, boxes).reshape(-1, POSES, 2)
 
 
+def by_horizon(values: np.ndarray) -> dict[str, np.ndarray]:
+    """From steps (..., 6): under each convention, (..., 4) for 1, 2 and 3 s and their average."""
+    conventions = {MEAN_UP_TO: values.cumsum(-1) / np.arange(1, POSES + 1), AT_TIME: values}
+    seconds = {name: steps[..., 1::2] for name, steps in conventions.items()}
+    return {name: np.concatenate([x, x.mean(-1, keepdims=True)], -1) for name, x in seconds.items()}
+
+
 def horizons(values: np.ndarray) -> dict[str, dict[str, float]]:
-    """From (N, 6): under each convention, the figures for 1, 2 and 3 s and their average."""
-    steps = values.mean(0)
-    conventions = {MEAN_UP_TO: (steps.cumsum() / np.arange(1, POSES + 1))[1::2], AT_TIME: steps[1::2]}
-    names = ("1s", "2s", "3s", "average")
-    return {name: dict(zip(names, map(float, [*row, row.mean()]))) for name, row in conventions.items()}
+    """The published figures of N samples' steps (N, 6), by convention and horizon."""
+    return {name: dict(zip(HORIZONS, row.tolist())) for name, row in by_horizon(values.mean(0)).items()}

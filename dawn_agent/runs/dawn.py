@@ -41,12 +41,18 @@ class Dawn(Agent):
         first = self.planners[0]
         return first.info | {"device": first.device.type, "batch_size": self.batch_size}
 
+    def set_horizon(self, poses: int) -> None:
+        """A model that plans further gives its first poses."""
+        if (planned := self.planners[0].config.poses) < poses:
+            raise DawnError(f"This checkpoint plans {planned} poses, and this benchmark needs {poses}.")
+        super().set_horizon(poses)
+
     def files(self, clip: Clip) -> list[Path]:
         return [clip.image(offset) for offset in range(1 - HISTORY, 1)]
 
     def plan_batches(self, batches: Iterable[Sequence[Clip]]) -> Iterator[list[Planned]]:
         if len(self.planners) == 1:
-            yield from _planned(self.planners[0], batches)
+            yield from _planned(self.planners[0], batches, self.poses)
             return
         batches, turns = iter(batches), list[Future[list[list[Planned]]]]()
         with ThreadPoolExecutor(len(self.planners)) as threads:
@@ -55,15 +61,16 @@ class Dawn(Agent):
                     yield from turns.pop(0).result()
                 if not (turn := list(itertools.islice(batches, _TURN))):
                     break
-                turns.append(threads.submit(list, _planned(planner, turn)))
+                turns.append(threads.submit(list, _planned(planner, turn, self.poses)))
             for finishing in turns:
                 yield from finishing.result()
 
 
-def _planned(planner: Planner, batches: Iterable[Sequence[Clip]]) -> Iterator[list[Planned]]:
+def _planned(planner: Planner, batches: Iterable[Sequence[Clip]], poses: int) -> Iterator[list[Planned]]:
     for plans in planner.plan_batches([clip.observation() for clip in batch] for batch in batches):
-        yield [_arrays(plan) if isinstance(plan, Plan) else plan for plan in plans]
+        yield [_arrays(plan, poses) if isinstance(plan, Plan) else plan for plan in plans]
 
 
-def _arrays(plan: Plan) -> Planned:
-    return {"plans": plan.trajectory, "modes": plan.modes, "confidences": plan.confidences, "rounds": plan.rounds}
+def _arrays(plan: Plan, poses: int) -> Planned:
+    modes, rounds = plan.modes[:, :poses], plan.rounds[:, :poses]
+    return {"plans": plan.trajectory[:poses], "modes": modes, "confidences": plan.confidences, "rounds": rounds}

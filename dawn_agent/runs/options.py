@@ -14,6 +14,9 @@ from typing import Any
 from dawn_agent.config import load_config, take
 from dawn_agent.data.dataset import Dataset
 from dawn_agent.data.locations import Locations
+from dawn_agent.data.nuscenes import NuScenes
+from dawn_agent.data.nuscenes_split import is_infos
+from dawn_agent.data.plans import POSES
 from dawn_agent.data.splits import Split, load_split
 from dawn_agent.errors import DawnError
 from dawn_agent.runs.agents import Agent
@@ -47,6 +50,8 @@ class Options:
     def split(self) -> Split:
         if not self.config["train_test_split"]:
             raise DawnError("Give train_test_split: a split's name, such as navtest, or the path of its file.")
+        if is_infos(self.config["train_test_split"]):
+            raise DawnError("A nuScenes infos file is for `dawn train` and `dawn evaluate` only.")
         return load_split(self.config["train_test_split"], self.locations().data_root, self.split_overrides)
 
     def dataset(self) -> Dataset:
@@ -58,16 +63,22 @@ class Options:
         default = Path(os.environ.get("NAVSIM_EXP_ROOT") or "exp", name, now)
         return Path(self.config["output_dir"] or default).expanduser().absolute()
 
-    def agent(self, name: str, dataset: Dataset) -> Agent:
+    def agent(self, name: str, dataset: Dataset | NuScenes) -> Agent:
         """One of navsim_configs/agent, or else of the installed devkit's."""
         ours = {file.name.removesuffix(".yaml") for file in (resources.files("navsim_configs") / "agent").iterdir()}
         if name not in ours:
+            if isinstance(dataset, NuScenes):
+                raise DawnError(
+                    f"A devkit's agent reads NAVSIM's logs. For nuScenes there are: {', '.join(sorted(ours))}."
+                )
             from dawn_agent.devkit_agents import DevkitAgent  # imports torch and the devkit
 
             return DevkitAgent(name, self.agent_overrides, dataset)
         settings = load_config(f"agent/{name}", self.agent_overrides)["agent"]
         module, _, kind = settings.pop("_target_").rpartition(".")
-        return getattr(import_module(module), kind)(**settings)
+        agent = getattr(import_module(module), kind)(**settings)
+        agent.set_horizon(dataset.poses if isinstance(dataset, NuScenes) else POSES)
+        return agent
 
 
 def _children(arguments: Sequence[str], option: str) -> tuple[list[str], list[str]]:

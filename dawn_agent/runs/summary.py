@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from dawn_agent.errors import DawnError
+from dawn_agent.nuscenes.metrics import PROTOCOL as NUSCENES
+from dawn_agent.nuscenes.text import table_lines
 from dawn_agent.runs.folder import CRASHES
 from dawn_agent.runs.results import BEFORE_FIX
 from dawn_agent.scoring.protocols import COMFORT, DAC, EP, NC, PROTOCOLS, SHORT, TTC, V1
@@ -20,7 +22,9 @@ def summary_text(summary: dict[str, Any]) -> str:
     if summary["official_metric_cache"]:
         lines.append(f"Scored against the official metric cache {summary['official_metric_cache']}")
     for name, result in summary["protocols"].items():
-        if result["score"] is None:
+        if name == NUSCENES:
+            lines += ["", *table_lines(result, summary["agent"])]
+        elif result["score"] is None:
             lines += [
                 "",
                 f"{name}: no {result['name']}, since only {result['scored']} of {result['scenes']} scenes were scored",

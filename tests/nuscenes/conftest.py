@@ -86,6 +86,7 @@ def _keyframe(token, time, position):
     camera = {"data_path": f"./data/nuscenes/samples/CAM_FRONT/{token}.jpg", "timestamp": time - 25000}
     camera |= {"sensor2ego_rotation": [1, 0, 0, 0], "sensor2ego_translation": [1.5, 0, 0]}
     camera |= {"sensor2lidar_rotation": np.eye(3), "sensor2lidar_translation": np.array([0.4, 0, 0])}
+    camera["cam_intrinsic"] = np.eye(3)
     return {
         "token": token,
         "timestamp": time,

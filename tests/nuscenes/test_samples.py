@@ -27,7 +27,7 @@ def assert_same(ours, theirs, tolerance):
     assert (ours.tokens, ours.images) == (theirs.tokens, theirs.images)
     for name in ("times", "starts", "kinds"):
         np.testing.assert_array_equal(getattr(ours, name), getattr(theirs, name))
-    for name in ("poses", "speeds", "boxes"):
+    for name in ("poses", "speeds", "boxes", "intrinsics", "camera_to_ego"):
         np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=0, atol=tolerance)
 
 
@@ -128,6 +128,7 @@ def test_the_layout_of_mmdetection3d_1_1(copy, real):
     def converted(info):
         camera = info["cams"]["CAM_FRONT"]
         image = {"img_path": camera["data_path"].rpartition("/")[2], "timestamp": camera["timestamp"] / 1e6}
+        image["cam2img"] = camera["cam_intrinsic"].tolist()
         image["cam2ego"] = matrix(camera, "sensor2ego").astype(np.float32).tolist()
         image["lidar2cam"] = np.linalg.inv(matrix(camera, "sensor2lidar")).astype(np.float32).tolist()
         labels = [classes.index(name) if name in classes else -1 for name in info["gt_names"]]

@@ -22,8 +22,8 @@ from dawn_agent.runs import pool, resources
 PROGRAM = """if True:
     import os, pathlib, sys, time
     from dawn_agent import cli
-    from dawn_agent.runs import evaluate, planning
-    planning._MOST, mark, fate, work = 8, pathlib.Path(sys.argv[1]), sys.argv[2], evaluate.score_shard
+    from dawn_agent.runs import navsim_benchmark, planning
+    planning._MOST, mark, fate, work = 8, pathlib.Path(sys.argv[1]), sys.argv[2], navsim_benchmark.score_shard
     def fated(shard):
         if fate == "worker" or os.environ.get("DOOMED"):
             try:
@@ -32,7 +32,7 @@ PROGRAM = """if True:
             except FileExistsError:
                 pass
         return work(shard)
-    evaluate.score_shard = fated
+    navsim_benchmark.score_shard = fated
     sys.exit(cli.main(sys.argv[3:]))
 """
 
@@ -94,7 +94,7 @@ def cluster():
         import os, sys
         from ray.cluster_utils import Cluster
         node = {"num_cpus": 1, "object_store_memory": 100 << 20}
-        cluster = Cluster(True, head_node_args={**node, "include_dashboard": False, "temp_dir": os.environ["HOME"]})
+        cluster = Cluster(True, head_node_args={**node, "include_dashboard": False})
         os.environ["DOOMED"] = "1"
         doomed = cluster.add_node(**node)
         print("at", cluster.address, flush=True)
@@ -107,6 +107,7 @@ def cluster():
         environment = os.environ | {
             "XDG_CACHE_HOME": str(user_cache().parent),
             "HOME": home,
+            "RAY_TMPDIR": home,
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
