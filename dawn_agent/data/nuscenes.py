@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,20 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dawn_agent.data.cache import Cache, file_digest
-from dawn_agent.data.dataset import HISTORY, Clip, Source, Watch
+from dawn_agent.data.dataset import HISTORY, Clip, Source
 from dawn_agent.data.locations import Locations
 from dawn_agent.data.logs import Log, expecting
 from dawn_agent.data.nuscenes_infos import Keyframes, read_infos
 from dawn_agent.data.nuscenes_split import InfosSplit, load_infos_split
-from dawn_agent.data.nuscenes_status import (
-    NO_READINGS,
-    POSES,
-    WITHOUT_CAN,
-    Readings,
-    future_commands,
-    past_dynamics,
-    read_can,
-)
+from dawn_agent.data.nuscenes_status import POSES, WITHOUT_CAN, future_commands, past_dynamics, read_can
 from dawn_agent.data.pickles import check_size
 from dawn_agent.data.poses import to_local
 from dawn_agent.errors import DawnError, listed
@@ -65,11 +58,11 @@ class NuScenes:
 
     poses = POSES  # of a plan
 
-    def __init__(self, split: InfosSplit, locations: Locations, watch: Watch = iter) -> None:
-        self.split, self.locations, self._cache = split, locations, Cache(locations.cache_dir)
+    def __init__(self, split: InfosSplit, locations: Locations) -> None:
+        self.split, self.locations = split, locations
         check_size(split.path)
         self._digest = file_digest(split.path)
-        self.keyframes = self._cache.get(Keyframes, self._digest, partial(read_infos, split.path))
+        self.keyframes = Cache(locations.cache_dir).get(Keyframes, self._digest, partial(read_infos, split.path))
         runs = self._runs()
         self.scenes = {run.scene for run in runs}  # of the whole file
         self._check_named("log_names", split.log_names, self.scenes)
@@ -78,8 +71,8 @@ class NuScenes:
         tokens = set(self.keyframes.tokens if split.tokens is None else split.tokens)
         kept = [(r, [f for f in self._windows(r) if self.keyframes.tokens[r.rows[f]] in tokens]) for r in runs]
         wanted = [(run, frames) for run, frames in kept if frames and run.scene in scenes]
-        readings = self._readings({run.scene for run, _ in wanted}, watch)
-        samples = [sample for run, frames in wanted for sample in self._samples(run, frames, readings[run.scene])]
+        bus = self._can_files({run.scene for run, _ in wanted})
+        samples = [sample for run, frames in wanted for sample in self._samples(run, frames, bus.get(run.scene))]
         if split.log_names is None:
             self._check_named("tokens", split.tokens, {sample.token for sample in samples})
         self.clips = (_with_images(samples) if split.has_images else samples)[: split.max_scenes]
@@ -89,13 +82,13 @@ class NuScenes:
             raise DawnError(f"Neither the CAN bus nor {split.path} has a past speed for {listed(unknown)}.")
 
     @classmethod
-    def open(cls, split: str | Path, overrides: Sequence[str] = (), watch: Watch = iter, **folders: Any) -> NuScenes:
+    def open(cls, split: str | Path, overrides: Sequence[str] = (), **folders: Any) -> NuScenes:
         """By an infos file's path, or its name in the data root. `folders` are the fields of `Locations`."""
         roots = [Path(root).expanduser() for root in [folders.get("data_root") or os.environ.get(_ROOT)] if root]
         infos = load_infos_split(split, roots, overrides)
         # The environment's root is most often NAVSIM's, so a file that lies in a nuScenes root goes with that.
         beside = not roots or (not folders.get("data_root") and any(infos.path.parent.glob("v1.0-*")))
-        return cls(infos, Locations.of(folders | {"data_root": infos.path.parent if beside else roots[0]}), watch)
+        return cls(infos, Locations.of(folders | {"data_root": infos.path.parent if beside else roots[0]}))
 
     @cached_property
     def by_token(self) -> dict[str, Sample]:
@@ -134,27 +127,24 @@ class NuScenes:
         first, stride = (HISTORY - 1, RELEASE_STRIDE) if self.split.windows == "release" else (0, 1)
         return range(first, len(run.rows) - POSES, stride)
 
-    def _readings(self, scenes: set[str], watch: Watch) -> Mapping[str, tuple[str, Readings]]:
-        """By scene: a digest and the readings. UniAD keeps the expansion in the data root, and VAD beside it."""
+    def _can_files(self, scenes: set[str]) -> dict[str, Path]:
+        """Of those scenes that have one. The expansion is commonly unpacked in the data root, or beside it."""
         root = self.locations.data_root
         places = [self.split.can_bus_path] if self.split.can_bus_path else [root / "can_bus", root.parent / "can_bus"]
         folder = next((place for place in places if place.is_dir()), places[0])
-        files = {folder / f"{scene}_pose.json": scene for scene in sorted(scenes)}
-        present = [file for file in files if file.is_file()]
-        if absent := sorted(scenes - WITHOUT_CAN - {files[file] for file in present}):
+        files = {scene: file for scene in scenes if (file := folder / f"{scene}_pose.json").is_file()}
+        if absent := sorted(scenes - WITHOUT_CAN - set(files)):
             raise DawnError(
                 f"{folder} has no CAN poses for {len(absent)} scenes: {listed(absent)}. Unpack nuScenes' CAN bus "
                 "expansion there, or give train_test_split.can_bus_path=FOLDER."
             )
-        readings = dict.fromkeys(scenes, ("", NO_READINGS))
-        for file in watch(present):
-            digest = file_digest(file)
-            readings[files[file]] = digest, self._cache.get(Readings, digest, partial(read_can, file))
-        return readings
+        return files
 
-    def _samples(self, run: _Run, frames: list[int], can: tuple[str, Readings]) -> Iterator[Sample]:
+    def _samples(self, run: _Run, frames: list[int], can: Path | None) -> Iterator[Sample]:
         keyframes, rows = self.keyframes, run.rows
-        dynamics, from_bus = past_dynamics(keyframes.times[rows], keyframes.speeds[rows], can[1])
+        readings = read_can(can, keyframes.times[rows]) if can else np.full((len(rows), 4), np.nan)
+        dynamics = past_dynamics(keyframes.times[rows], keyframes.speeds[rows], readings)
+        from_bus = np.isfinite(readings[:, 0])
         log = Log(
             name=run.scene,
             tokens=[keyframes.tokens[row] for row in rows],
@@ -172,7 +162,7 @@ class NuScenes:
             has_route=np.zeros(len(rows), bool),
         )
         sensors = self.locations.original_sensor_path or self.locations.data_root
-        source = Source(self.split.path, self._digest + can[0], sensors, log)
+        source = Source(self.split.path, self._digest + hashlib.sha256(dynamics.tobytes()).hexdigest(), sensors, log)
         for frame in frames:
             yield Sample(source, frame, POSES, tuple(rows[frame : frame + POSES + 1]), bool(from_bus[frame]))
 

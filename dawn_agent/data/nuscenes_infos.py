@@ -5,6 +5,7 @@ The added status, commands and ego paths are not read: each of them has seen the
 
 from __future__ import annotations
 
+import gc
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -60,6 +61,16 @@ class _Raw:
 
 
 def read_infos(path: Path) -> Keyframes:
+    collecting = gc.isenabled()
+    gc.disable()  # until the file's million objects are gone, which the collector would go through again and again
+    try:
+        return _keyframes(path)
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _keyframes(path: Path) -> Keyframes:
     contents = load_pickle(path)
     with expecting("a nuScenes infos file with annotations", path), np.errstate(all="ignore"):
         if not isinstance(contents, dict):

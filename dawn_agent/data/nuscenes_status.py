@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+import re
 from pathlib import Path
 
 import numpy as np
@@ -16,41 +16,38 @@ TURN = 2.0  # m to one side at the plan's end that make a turn, as in UniAD and 
 OLDEST_READING = 250_000  # µs; the bus gives one every 20 ms
 # The CAN bus expansion has nothing for these scenes, by nuscenes-devkit's own list.
 WITHOUT_CAN = {f"scene-{number:04}" for number in (*range(161, 169), *range(170, 177), *range(309, 315))}
+_TIME = re.compile(rb'"utime"\s*:\s*(\d+)')
 
 
-@dataclass(frozen=True)
-class Readings:
-    """One scene's R messages of the CAN bus, in order of time."""
+def read_can(path: Path, times: np.ndarray) -> np.ndarray:
+    """(F, 4) vx, vy, ax, ay in the ego frame: the last reading at or before each time. NaN where none is recent.
 
-    times: np.ndarray  # (R,) int64 µs
-    dynamics: np.ndarray  # (R, 4) vx, vy, ax, ay in the ego frame
-
-
-NO_READINGS = Readings(np.empty(0, np.int64), np.empty((0, 4)))
-
-
-def read_can(path: Path) -> Readings:
-    with expecting("a pose file of the CAN bus expansion", path):
-        messages = sorted(json.loads(path.read_bytes()), key=lambda message: message["utime"])
-        dynamics = np.array([message["vel"][:2] + message["accel"][:2] for message in messages], np.float64)
-        if not np.isfinite(dynamics).all():
-            raise ValueError("a velocity or acceleration is not finite")
-        times = np.array([message["utime"] for message in messages], np.int64)
-        return Readings(times, dynamics.reshape(len(times), 4))
-
-
-def past_dynamics(times: np.ndarray, speeds: np.ndarray, readings: Readings) -> tuple[np.ndarray, np.ndarray]:
-    """For consecutive keyframes: (F, 4) float32 vx, vy, ax, ay, and (F,) whether the bus gave them.
-
-    Each takes the last reading that is not after it. The bus usually starts just after a scene's first keyframe. A
-    keyframe without a recent reading has its entry of `speeds`, and the change in that since the keyframe before.
+    Keyframes use 4% of the messages, and parsing the rest would take longer than scoring. No message nests another.
     """
-    dynamics = np.zeros((len(times), 4), np.float32)
-    dynamics[:, 0], dynamics[1:, 2] = speeds, np.diff(speeds) / (np.diff(times) / 1e6)
-    last = readings.times.searchsorted(times, "right") - 1
-    from_bus = last >= readings.times.searchsorted(times - OLDEST_READING)
-    dynamics[from_bus] = readings.dynamics[last[from_bus]]
-    return dynamics, from_bus
+    with expecting("a pose file of the CAN bus expansion", path):
+        text = path.read_bytes()
+        *messages, end = text.split(b"}")
+        stamps = np.array([int(stamp) for stamp in _TIME.findall(text)], np.int64)
+        if len(stamps) != len(messages) or not end.rstrip().endswith(b"]"):
+            raise ValueError("it is truncated, or not a list of messages that each have a utime")
+        order, readings = stamps.argsort(kind="stable"), np.full((len(times), 4), np.nan)
+        first, stop = stamps[order].searchsorted([times - OLDEST_READING, times + 1])
+        for frame in np.flatnonzero(stop > first):
+            message = json.loads(b"{" + messages[order[stop[frame] - 1]].partition(b"{")[2] + b"}")
+            readings[frame] = message["vel"][:2] + message["accel"][:2]
+        if not np.isfinite(readings[stop > first]).all():
+            raise ValueError("a velocity or acceleration is not finite")
+        return readings
+
+
+def past_dynamics(times: np.ndarray, speeds: np.ndarray, readings: np.ndarray) -> np.ndarray:
+    """(F, 4) float32 for consecutive keyframes. The bus usually starts just after a scene's first.
+
+    A keyframe without a reading has its entry of `speeds`, and the change in that since the keyframe before.
+    """
+    from_poses = np.zeros((len(times), 4))
+    from_poses[:, 0], from_poses[1:, 2] = speeds, np.diff(speeds) / (np.diff(times) / 1e6)
+    return np.where(np.isnan(readings), from_poses, readings).astype(np.float32)
 
 
 def future_commands(poses: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from dawn_agent.runs.agents import Agent, ConstantVelocity
 from dawn_agent.runs.folder import FAILURES, RunFolder
 from dawn_agent.runs.options import Options
 from dawn_agent.runs.outcome import write_outcome
-from dawn_agent.runs.progress import Progress, watched
+from dawn_agent.runs.progress import Progress
 from dawn_agent.runs.shard import ALTERNATIVES
 from dawn_agent.tables import write_csv
 
@@ -36,7 +36,7 @@ class NuScenesBenchmark:
             raise DawnError(f"A nuScenes infos file has only protocol={PROTOCOL}, not {config['protocol']}.")
         if given := [name for name in _FOR_NAVSIM if config[name]]:
             raise DawnError(f"{given[0]} is for NAVSIM's splits, not for a nuScenes infos file.")
-        self.dataset = dataset = NuScenes.open(config["train_test_split"], options.split_overrides, watched, **config)
+        self.dataset = dataset = NuScenes.open(config["train_test_split"], options.split_overrides, **config)
         self.clips = dataset.clips
         labels = ["commands derived from the future path"]
         labels += ["the release's windows"] * (dataset.split.windows == "release")

@@ -207,3 +207,20 @@ def test_bad_files(street, spoil, message):
     spoil(street.infos)
     with pytest.raises(DawnError, match=message):
         street.open()
+
+
+def test_a_can_file_saved_another_way_gives_the_same_status(copy, real):
+    file = copy.path / "can_bus/scene-0103_pose.json"
+    messages = [dict(reversed(message.items())) for message in json.loads(file.read_text())[::-1]]
+    file.write_text(json.dumps(messages, indent=2).replace("\n", "\r\n") + "\n", "utf-8-sig")
+    np.testing.assert_array_equal(copy.open().clips[0].log.dynamics, real.clips[0].log.dynamics)
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda text: text[:-1], lambda text: "", lambda text: text.replace("[4,", "[NaN,"), str.upper]
+)
+def test_bad_can_files(street, spoil):
+    file = street.path / "can_bus/scene-0002_pose.json"
+    file.write_text(spoil(file.read_text()))
+    with pytest.raises(DawnError, match=r"scene-0002_pose\.json is not a pose file"):
+        street.open()
