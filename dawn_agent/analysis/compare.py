@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -43,7 +44,8 @@ def main(arguments: Sequence[str]) -> None:
         tables = [c.scenes.reset_index().assign(protocol=c.protocol) for c in comparisons]
         table = pd.concat(tables, ignore_index=True)
         write_csv(output, table[list(dict.fromkeys(["token", "protocol", *table]))])
-    print("\n\n".join(FORMATS[config["format"]](comparison, config["show"]) for comparison in comparisons))
+    text = "\n\n".join(FORMATS[config["format"]](comparison, config["show"]) for comparison in comparisons)
+    print(text.encode(encoding := sys.stdout.encoding or "utf-8", "backslashreplace").decode(encoding))
 
 
 def _is_ours(path: Path) -> bool:

@@ -64,7 +64,8 @@ def compared(protocol: str, a: Side, b: Side, logs: pd.Series | None) -> Compari
         logs = shared.to_series()
         notes.append("The logs are unknown, so single scenes are resampled, and the intervals are too narrow.")
     else:
-        notes.append(f"The intervals resample {logs[sampled].nunique():,} logs.")
+        count = logs[sampled].nunique()
+        notes.append(f"The intervals resample {count:,} logs." if count > 1 else "A single log gives no interval.")
     one, other = (_values(side, shared, a.before_fix is not None and b.before_fix is not None) for side in (a, b))
     if EC in version.metrics and (uneven := int((one[SHORT[EC]].isna() != other[SHORT[EC]].isna()).sum())):
         notes.append(f"{uneven:,} scenes have extended comfort on one side only, which alone moves their scores.")

@@ -88,8 +88,8 @@ def _rows(path: Path) -> tuple[list[str], dict[int, list[str]]]:
         raise DawnError(f"{path} is not a CSV file of NAVSIM scores: it needs a header with `token`, and rows.")
     width = max(index for index, name in enumerate(header) if name) + 1
     for line, row in rows.items():
-        if len(row) < width or any(row[width:]):
-            raise DawnError(f"Line {line} of {path} has {len(row)} cells, and its header has {width}.")
+        if len(row) < width or any(row[len(header) :]):
+            raise DawnError(f"Line {line} of {path} has {len(row)} cells, and its header has {len(header)}.")
     return header, rows
 
 

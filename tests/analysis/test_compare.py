@@ -80,6 +80,7 @@ SAVED = {
     "quoted commas": lambda text: re.sub(r"(\d)\.(\d+)", r'"\1,\2"', text).encode(),
     "percent": lambda text: re.sub(r"\d\.\d+", lambda m: f"{100 * float(m[0]):.6f}%", text).encode(),
     "sorted": lambda text: "\n".join([text.split()[0], *text.split()[:0:-1]]).encode(),
+    "index last": lambda text: re.sub(r"(?m)^(\d*),(.+)$", r"\2,\1", text).encode(),
     "no index": lambda text: re.sub(r"(?m)^\d*,", "", text).encode(),
 }
 

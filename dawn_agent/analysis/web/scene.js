@@ -111,6 +111,6 @@ function sceneView(view, about, meanings, images) {
       html("div", {}, view.camera && frontImage(view.camera, images),
         html("p", { class: "caption" }, html("code", {}, view.token), about),
         html("ul", { class: "findings" }, findings), view.notes.map((note) => html("p", { class: "caption" }, note)))),
-    view.rounds?.length ? roundsView(view, map.overlay, images) : "",
+    view.rounds?.length > 1 ? roundsView(view, map.overlay, images) : "",
   ];
 }
