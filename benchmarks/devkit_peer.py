@@ -81,6 +81,15 @@ class Peer:
             row = official.pdm_score(*parts, self._policy(reactive))[0].iloc[0]
         return {metric: row[metric] for metric in METRICS}
 
+    def reacting(self, file: Path, states: np.ndarray) -> dict[tuple[str, int], tuple[float, float]]:
+        """By track and step, the centres of the objects in the IDM traffic around a rollout (41, 11)."""
+        frames = self._policy(True).simulate_environment(states, self.load(file))
+        return {
+            (other.track_token, step): (other.center.x, other.center.y)
+            for step, frame in enumerate(frames)
+            for other in frame.tracked_objects
+        }
+
     def _run(self, entry: Any, plans: np.ndarray, more: Sequence[Any] = (), **traffic: Any) -> Any:
         ego = entry.ego_state
         paths = [*(official.transform_trajectory(navsim_data.Trajectory(plan), ego) for plan in plans), *more]

@@ -7,6 +7,9 @@ import pytest
 
 from benchmarks.probes import KINDS, probes
 from dawn_agent import Scorer
+from dawn_agent.scoring.protocols import PROTOCOLS, V2
+from dawn_agent.scoring.rating import rate
+from dawn_agent.scoring.reactive import reacting
 from dawn_agent.town.generate import write_town
 
 pytestmark = pytest.mark.devkit
@@ -56,3 +59,22 @@ def test_fresh_plans_score_as_in_the_devkit(scorer, tmp_path):
     print(*wrong, sep="\n")
     assert len(failing) >= 5
     assert not wrong
+
+
+def test_idm_vehicles_drive_as_in_the_devkit(scorer, tmp_path):
+    from benchmarks.devkit_peer import VERSION, Peer
+
+    if VERSION is not V2:
+        pytest.skip("v1.1 has no reactive traffic")
+    peer, rng, errors = Peer(scorer.dataset.locations.maps_root, tmp_path), np.random.default_rng(SEED), []
+    for turn, token in enumerate(rng.choice(scorer.tokens, max(1, SCENES // 10), replace=False).tolist()):
+        clip = scorer.dataset.by_token[token]
+        scene = scorer.scenes(clip)
+        states = rate(scene, probes(clip, scene, 5, rng), 0.5, [PROTOCOLS["v2"]])[1][turn % 5]
+        boxes = reacting(scene, scene.logged(V2), states).boxes
+        ours = {(scene.tracks.names[t], step): boxes[t, step, :2] for t, step in np.argwhere(~np.isnan(boxes[..., 0]))}
+        theirs = peer.reacting(peer.prepare(peer.scenario(clip)), np.pad(states[:, :7], ((0, 0), (0, 4))))
+        assert set(ours) == set(theirs)
+        errors += [np.abs(ours[key] - theirs[key]).max() for key in ours]
+    print(f"largest of {len(errors)} differences: {max(errors):.2g} m")
+    assert max(errors) < 0.02
