@@ -48,7 +48,7 @@ class DevkitAgent(Agent):
         devkit = _import_devkit(name)
         if dataset is None:
             raise DawnError(f"{name} is not one of our agents, and a devkit's needs a readable train_test_split.")
-        self.name, self.interval = name, INTERVAL
+        self.name, self.interval, self._does_without_lidar = name, INTERVAL, False
         self._settings = _agent_settings(name, overrides, Path(devkit.__file__).parents[1] / _CONFIGS, dataset)
         _seed_with(name)
         try:
@@ -78,7 +78,16 @@ class DevkitAgent(Agent):
         }
 
     def files(self, clip: Clip) -> list[Path]:
-        return self._inputs.files(clip)
+        """An agent that asks for all sensors may never use the lidar. Where there is none, one plan tells."""
+        files = self._inputs.files(clip)
+        if None in files and not self._does_without_lidar:
+            if isinstance(crash := self._trajectory(clip), DawnError):
+                raise DawnError(
+                    f"{self.name} asks for lidar, which the scene {clip.token} does not have, and fails on it: {crash}"
+                    "\nSynthetic scenes have none. v2's TransFuser does without under agent.config.latent=True."
+                )
+            self._does_without_lidar = True
+        return [file for file in files if file]
 
     def adopt_sampling(self, clips: Sequence[Clip]) -> float:
         """Learns the seconds between the agent's poses from a plan. Until a caller asks, only NAVSIM's are taken."""
@@ -142,20 +151,16 @@ class _Inputs:
         frames = self._frames(clip)[clip.frame + 1 - count : clip.frame + 1]
         return [(frame, self._sensors.get_sensors_at_iteration(step)) for step, frame in enumerate(frames)]
 
-    def files(self, clip: Clip) -> list[Path]:
+    def files(self, clip: Clip) -> list[Path | None]:
+        """None stands for a lidar sweep that was never recorded."""
         if not any(vars(self._sensors).values()):
             return []
-        files = []
+        files: list[Path | None] = []
         with expecting("a log with sensors", clip.source.path):
             for frame, wanted in self._history(clip):
-                paths = {name.lower(): camera.get("data_path") for name, camera in _cameras(frame).items()}
-                paths["lidar_pc"] = frame.get("lidar_path")
-                if absent := [name for name in wanted if not paths.get(name)]:
-                    raise DawnError(
-                        f"The agent reads {listed(absent)}, which the scene {clip.token} does not have. Synthetic "
-                        "scenes have no lidar; TransFuser does without under agent.config.latent=True."
-                    )
-                files += [clip.source.sensors / paths[name] for name in wanted]
+                cameras = {name.lower(): camera for name, camera in _cameras(frame).items()}
+                paths = [frame.get("lidar_path") if n == "lidar_pc" else cameras[n]["data_path"] for n in wanted]
+                files += [clip.source.sensors / path if path else None for path in paths]
         return files
 
     def agent_input(self, clip: Clip) -> Any:
@@ -169,7 +174,8 @@ class _Inputs:
                 values = [pose.astype(np.float32), motion[:2], motion[2:], frame["driving_command"]]
             statuses.append(devkit.EgoStatus(*map(np.array, values)))
             cameras.append(devkit.Cameras.from_camera_dict(root, _cameras(frame), wanted))
-            lidars.append(devkit.Lidar.from_paths(root, Path(frame.get("lidar_path") or ""), wanted))
+            sweep = frame.get("lidar_path")
+            lidars.append(devkit.Lidar.from_paths(root, Path(sweep), wanted) if sweep else devkit.Lidar())
         return devkit.AgentInput(statuses, cameras, lidars)
 
     def scene(self, clip: Clip) -> Any:

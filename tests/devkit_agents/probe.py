@@ -8,6 +8,8 @@ from nuplan.planning.simulation.trajectory.trajectory_sampling import Trajectory
 
 
 class Probe(AbstractAgent):
+    lidar = False
+
     def __init__(self, poses=8, horizon=4.0, noise=0.0, future=False, crash_above=1e9, checkpoint_path=None, logs=None):
         torch.nn.Module.__init__(self)  # AbstractAgent's arguments differ between the versions
         self.requires_scene, self.noise, self.crash_above = future, noise, crash_above
@@ -23,7 +25,7 @@ class Probe(AbstractAgent):
 
     def get_sensor_config(self):
         sensors = SensorConfig.build_no_sensors()
-        sensors.cam_f0 = [1, 3]
+        sensors.cam_f0, sensors.lidar_pc = [1, 3], self.lidar
         return sensors
 
     def compute_trajectory(self, agent_input, scene=None):

@@ -85,6 +85,15 @@ def test_the_run_is_identified_by_config_and_checkpoint_contents(dawn, root, pro
 
 
 @pytest.mark.devkit
+def test_lidar_that_is_asked_for_and_not_used_stops_no_synthetic_scene(root, probe, monkeypatch):
+    monkeypatch.setattr("tests.devkit_agents.probe.Probe.lidar", True)
+    dataset = Dataset.open("navhard_two_stage")
+    ours, clip = DevkitAgent("transfuser_agent", probe[1:], dataset), dataset.clips[-1]
+    assert ours.files(clip) == [clip.image(-2), clip.image(0)]
+    assert ours.agent.seen.lidars[-1].lidar_pc is None
+
+
+@pytest.mark.devkit
 def test_an_agent_without_its_checkpoint_is_untrained(dawn, root, probe):
     assert "are untrained" in dawn("submit", *NAVTEST, *TEAM, *probe, status=1)
 

@@ -28,7 +28,8 @@ def add_sensors(root):
     points = np.zeros(5000, "3f4, 3u1")
     points["f0"] = np.random.default_rng(0).normal(0, [15, 15, 1], (5000, 3))
     images = sorted(root.glob("sensor_blobs/test/clips/CAM_F0/*.jpg"))
-    files = {"CAM_L0/absent.jpg": images[0].read_bytes(), "CAM_R0/absent.jpg": images[-1].read_bytes()}
+    cameras = ("L0", "L1", "L2", "R0", "R1", "R2", "B0")  # v1.1's TransFuser asks for all
+    files = {f"CAM_{camera}/absent.jpg": image.read_bytes() for camera, image in zip(cameras, images)}
     files["MergedPointCloud/absent.pcd"] = PCD.encode() + points.tobytes()
     for folder in ("sensor_blobs/test", "navhard_two_stage/sensor_blobs"):
         for name, contents in files.items():
@@ -78,5 +79,6 @@ def test_plans_and_scores_are_the_devkits(av2, dawn, tmp_path, latent):
         official, planned = read_plans(tmp_path / "theirs/submission.pkl"), read_plans(tmp_path / "ours/plans.npz")
         rows = [official.tokens.index(token) for token in planned.tokens]
         np.testing.assert_allclose(planned.arrays["plans"], official.arrays["plans"][rows], rtol=0, atol=1e-5)
-    two_stage = dawn("check", "train_test_split=av2_two_stage", *folders, *agent, status=int(not latent))
-    assert ("agent.config.latent=True" in two_stage) != latent
+    needs_lidar = not latent or devkit.version == "v1"  # whose features hold the lidar even if the model drops it
+    two_stage = dawn("check", "train_test_split=av2_two_stage", *folders, *agent, status=int(needs_lidar))
+    assert ("asks for lidar" in two_stage) == needs_lidar

@@ -24,7 +24,7 @@ def devkit(av2, tmp_path):
 
 
 def official(devkit, script, *overrides):
-    devkit.python(devkit.scripts / script, "--config-dir", devkit.folder / "configs", "experiment_name=x", *overrides)
+    devkit.python(devkit.scripts / script, "--config-dir", devkit.folder / "configs", "++experiment_name=x", *overrides)
 
 
 def one_group(devkit):
@@ -32,7 +32,8 @@ def one_group(devkit):
     split = yaml.load((devkit.root / "splits/av2_two_stage.yaml").read_text(), yaml.BaseLoader)
     now, previous, pairs = split["reactive_all_mapping"][0]
     scene_filter = {"_target_": "navsim.common.dataclasses.SceneFilter", "_convert_": "all", "frame_interval": 1}
-    scene_filter |= {"num_future_frames": 8, "include_synthetic_scenes": True, "tokens": [now, previous]}
+    scene_filter |= {"num_history_frames": 4, "num_future_frames": 8, "has_route": True, "log_names": None}
+    scene_filter |= {"include_synthetic_scenes": True, "tokens": [now, previous]}
     scene_filter |= {"reactive_synthetic_initial_tokens": list(pairs[0])}
     split = {"data_split": "test", "scene_filter": scene_filter, "reactive_all_mapping": [[now, previous, pairs[:1]]]}
     (devkit.root / "splits/group.yaml").write_text(yaml.safe_dump(split))
