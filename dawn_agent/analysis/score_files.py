@@ -56,7 +56,7 @@ def read_score_file(path: Path) -> ScoreFile:
 def check_rounded(one: Iterable[str], other: Iterable[str], name: str) -> None:
     """Of the tokens that only one side has. A spreadsheet keeps 15 digits, which can leave what looks like a token."""
     numbers = np.array([float(token) for token in other if re.fullmatch(r"\d+(e\d+)?", token)])
-    suspects = [token for token in one if re.fullmatch(r"\d{16,}", token)]
+    suspects = [token for token in one if re.fullmatch(r"\d{15,}0", token)]
     if rounded := [token for token in suspects if np.isclose(numbers, float(token), rtol=1e-14).any()]:
         raise _turned_into_numbers(name, rounded)
 
