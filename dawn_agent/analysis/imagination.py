@@ -57,7 +57,8 @@ def imagined(planner: Planner, clip: Clip, rounds: np.ndarray, album: Album) -> 
         raise plan
     if plan.futures is None or not plan.futures.size:
         return None
-    if plan.rounds.shape != rounds.shape or np.abs(plan.rounds - rounds)[..., :2].max() > _SAME:
+    again = plan.rounds[:, : rounds.shape[1]]  # a run keeps only the poses that its benchmark scores
+    if again.shape != rounds.shape or np.abs(again - rounds)[..., :2].max() > _SAME:
         raise DawnError("Planning this scene again gave another plan than the run's.")
     frames, latents = [], []
     for offset in range(1 - HISTORY, min(plan.futures.shape[1], clip.future) + 1):

@@ -18,11 +18,13 @@ from dawn_agent.analysis.pictures import Album, front_view
 from dawn_agent.analysis.run import SCENES, Run
 from dawn_agent.analysis.sections import Section
 from dawn_agent.config import load_config, take
-from dawn_agent.data.dataset import Dataset
 from dawn_agent.data.locations import Locations
 from dawn_agent.errors import DawnError, listed
 from dawn_agent.files import write_text
+from dawn_agent.nuscenes.metrics import PROTOCOL as NUSCENES
+from dawn_agent.nuscenes.section import nuscenes_section
 from dawn_agent.runs.agents import Agent
+from dawn_agent.runs.benchmark import Data
 from dawn_agent.runs.folder import REPORT
 from dawn_agent.scoring.protocols import PROTOCOLS
 from dawn_agent.tables import write_csv
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 
 # By protocol. Another kind of protocol brings its own function, and so its own headline, table and drawings.
 SECTIONS: dict[str, Callable[[Run, str], Section]] = dict.fromkeys(PROTOCOLS, navsim_section)
+SECTIONS[NUSCENES] = nuscenes_section
 WORST, MOST_DRAWN = 10, 200  # scenes of each protocol
 
 
@@ -61,7 +64,7 @@ def main(arguments: Sequence[str]) -> None:
     print(f"The report is {path}")
 
 
-def write_report(run_folder: Path, agent: Agent | None = None, dataset: Dataset | None = None) -> Path:
+def write_report(run_folder: Path, agent: Agent | None = None, dataset: Data | None = None) -> Path:
     """Writes a finished run's report.html. The live `agent` and `dataset` save loading them again.
 
     What cannot be drawn, for want of data, images or the checkpoint, is named in the page and stops nothing.

@@ -14,9 +14,12 @@ import pandas as pd
 from dawn_agent.data.dataset import Dataset
 from dawn_agent.data.locations import Locations
 from dawn_agent.data.logs import expecting
+from dawn_agent.data.nuscenes import NuScenes
+from dawn_agent.data.nuscenes_split import is_infos, load_infos_split
 from dawn_agent.data.plans import Plans, read_arrays
 from dawn_agent.data.splits import load_split
 from dawn_agent.errors import DawnError
+from dawn_agent.runs.benchmark import Data
 from dawn_agent.runs.folder import CRASHES, FAILURES, PLANS, SUMMARY, WEIGHTS, digest_of, read_manifest
 from dawn_agent.scoring.aggregate import STAGES
 from dawn_agent.scoring.protocols import PROTOCOLS
@@ -29,7 +32,7 @@ _TEXT = ("token", "first_stage", "log", "city", "track", "light", "error")  # ne
 class Run:
     """`moved` has new values for the fields of `Locations`. `dataset` saves opening the run's split again."""
 
-    def __init__(self, path: Path, moved: Mapping[str, Any] | None = None, dataset: Dataset | None = None) -> None:
+    def __init__(self, path: Path, moved: Mapping[str, Any] | None = None, dataset: Data | None = None) -> None:
         self.path, self.manifest = path, read_manifest(path)
         if not (path / SUMMARY).is_file():
             raise DawnError(f"The run in {path} has not finished. `dawn evaluate` with that output_dir resumes it.")
@@ -92,14 +95,19 @@ class Run:
 
         return scene_table(self.dataset().clips).round(3)
 
-    def dataset(self) -> Dataset:
+    def dataset(self) -> Data:
         """The run's scenes, if the data is still as it was."""
         if self._opened is None:
             recorded, split = self.manifest["locations"], self.manifest["split"]
             locations = Locations.of({name: path and self._now(path) for name, path in recorded.items()} | self._moved)
             if not locations.data_root.is_dir():
                 raise DawnError(f"The data root {locations.data_root} does not exist. If it moved, give data_root.")
-            dataset = Dataset(load_split(self._now(split["path"]), locations.data_root, split["overrides"]), locations)
+            file, overrides = self._now(split["path"]), split["overrides"]
+            dataset: Data = (
+                NuScenes(load_infos_split(file, [], overrides), locations)
+                if is_infos(file)
+                else Dataset(load_split(file, locations.data_root, overrides), locations)
+            )
             digest = digest_of(f"{clip.token} {clip.source.digest}" for clip in dataset.clips)
             if digest != self.manifest["identity"]["scenes"]:
                 raise DawnError(f"The split or the logs in {locations.data_root} are not those that the run scored.")

@@ -76,7 +76,7 @@ class NuScenesBenchmark:
         futures, arrays = Futures.of(self.dataset.keyframes, samples), folder.plans(scored).arrays
         measures = futures.measure(arrays["plans"] if scored else futures.poses)
         cruising = futures.measure(cruise(samples))
-        table = sample_table(scored, measures).convert_dtypes(convert_floating=False).reindex(scenes.index)
+        table = sample_table(scored, measures).reindex(scenes.index)
         table.insert(0, "valid", table.index.isin(scored))
         write_csv(folder.path / f"{PROTOCOL}.csv", table.reset_index())
 

@@ -24,7 +24,8 @@ def sample_table(tokens: list[str], measures: Measures) -> pd.DataFrame:
     excused = measures.excused.astype(np.int8)
     steps = measures.by_metric() | {EXCUSED + COLLISION: excused[..., 0], EXCUSED + BOX_COLLISION: excused[..., 1]}
     columns = {name: column for metric, x in steps.items() for name, column in zip(step_columns(metric), x.T)}
-    return pd.DataFrame(columns, pd.Index(tokens, name="token"))
+    flags = {name: "Int8" for name in columns if name not in step_columns(L2)}  # these stay whole beside blanks
+    return pd.DataFrame(columns, pd.Index(tokens, name="token")).astype(flags)
 
 
 def failing_steps(measures: Measures) -> np.ndarray:

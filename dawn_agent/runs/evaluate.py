@@ -55,17 +55,19 @@ def evaluate(options: Options, path: Path) -> dict[str, Any]:
         if earlier and file and file.resolve() == (path / PLANS).resolve():  # a run's own plans keep their origin
             origin = origin._replace(name=earlier["identity"]["agent"], info=earlier["identity"]["planner"])
         benchmark.resume(earlier["protocols"] if earlier else [])
+        if origin.agent and not earlier:  # before the manifest ties the folder to these scenes
+            benchmark.check_files(origin.agent, benchmark.clips)
         folder = RunFolder(path, _manifest(options, benchmark, origin), earlier)
         if origin.plans:
             folder.rows = rows_of(origin.plans) | folder.rows
-        elif origin.agent:
+        elif origin.agent and earlier:
             benchmark.check_files(origin.agent, [clip for clip in benchmark.clips if clip.token not in folder.rows])
         unplanned: dict[str, str] = {}
         scored = _plan_and_score(origin, folder, benchmark, unplanned)
         (path / REPORT).unlink(missing_ok=True)
         summary = benchmark.write_results(folder, scored, unplanned)
         if options.config["report"]:
-            write_report(path, origin.agent)
+            write_report(path, origin.agent, benchmark.dataset)
         return summary
 
 
