@@ -6,7 +6,8 @@ defaults:
   - training: ${model}  # each stage's schedule, such as training.stage4.epochs=20: see navsim_configs/training/paper.yaml
   - _self_
 
-agent: dawn_agent  # or ego_status_mlp_agent, the blind baseline
+# agent=ego_status_mlp_agent trains the blind baseline in place of DAWN, and leaves mlp.safetensors.
+
 # 1 encoder, 2 resampler, 3 World Predictor, 4 world and action together, 5 the optional ranker.
 stage: null  # a number, a run such as [3,4], or all (1 to 4); null is [2,3,4] for paper and all for tiny
 checkpoint_path: null  # to start from; null takes the earlier stage's in output_dir

@@ -9,6 +9,7 @@ from typing import Any
 
 FRAMES = 4  # observed, the last being the present
 STEP_SECONDS = 0.5  # between frames, between imagined steps and between poses
+STEM_STRIDE = 4  # px, of a stem's first layer; each later one halves the grid
 # These change how the weights are used and not which there are, so they may differ from training.
 SWITCHES = (
     "rounds",
@@ -95,8 +96,8 @@ class ModelConfig:
             raise ValueError(
                 f"{self.image_width}x{self.image_height} images do not divide into {self.patch} px patches"
             )
-        if self.stem and self.patch % 4:
-            raise ValueError(f"a stem needs patches that are a multiple of 4 px, not {self.patch}")
+        if self.stem and (self.patch < STEM_STRIDE or self.patch & (self.patch - 1)):
+            raise ValueError(f"a stem needs patches of 4, 8, 16, ... px, not {self.patch}")
         if self.merge_patches and any(tokens % cells for tokens, cells in zip(self.token_grid, self.latent_grid)):
             raise ValueError(f"merge_patches cannot divide {self.token_grid} tokens among {self.latent_grid} latents")
         if self.use_ranker and not (self.ranker and self.use_predictor and self.rollout_steps):
@@ -156,11 +157,12 @@ PRESETS = {
     "tiny": ModelConfig(
         image_width=256,
         image_height=128,
+        patch=32,
         stem=16,
         encoder=Size(64, 1, 2, mlp_ratio=2),
         resampler=Size(64, 1, 4, mlp_ratio=2),
         predictor=Size(64, 2, 2, mlp_ratio=2),
-        denoiser=Size(64, 3, 4, mlp_ratio=2),
+        denoiser=Size(64, 2, 4, mlp_ratio=2),
         latents=8,
         merge_patches=True,
         predict_change=True,

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .config import ModelConfig
+from .config import STEM_STRIDE, ModelConfig
 from .layers import Block, Rope, grid_positions, layer_norm, learned
 
 IMAGENET = ((0.485, 0.229), (0.456, 0.224), (0.406, 0.225))  # mean and deviation of red, green and blue
@@ -19,18 +19,16 @@ def standardise(images: Tensor) -> Tensor:
 
 
 class Stem(nn.Sequential):
-    """Three convolutions from pixels to tokens. Without pretrained weights they learn far sooner than a linear map."""
+    """Convolutions from pixels to tokens. Without pretrained weights they learn far sooner than a linear map."""
 
     def __init__(self, config: ModelConfig) -> None:
-        channels, stride = config.stem, config.patch // 4
-        layers = [
-            nn.Conv2d(3, channels, stride, stride),
-            nn.Conv2d(channels, 2 * channels, 3, 2, 1),
-            nn.Conv2d(2 * channels, config.encoder.width, 3, 2, 1),
-        ]
+        halvings = (config.patch // STEM_STRIDE).bit_length() - 1
+        widths = [min(config.stem * 2**n, config.encoder.width) for n in range(halvings)] + [config.encoder.width]
+        layers = [nn.Conv2d(3, widths[0], STEM_STRIDE, STEM_STRIDE)]
+        layers += [nn.Conv2d(inputs, outputs, 3, 2, 1) for inputs, outputs in zip(widths, widths[1:])]
         for layer in layers:
             nn.init.kaiming_uniform_(layer.weight)
-        super().__init__(layers[0], nn.ReLU(inplace=True), layers[1], nn.ReLU(inplace=True), layers[2])
+        super().__init__(*(part for layer in layers[:-1] for part in (layer, nn.ReLU(inplace=True))), layers[-1])
         self.patch = config.patch
 
     def embed(self, clip: Tensor, keep: Tensor | None) -> Tensor:

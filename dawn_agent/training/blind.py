@@ -14,8 +14,9 @@ from dawn_agent.training.settings import Settings
 
 
 class Imitation(Objective):
+    """The last step is kept, not the best by PDMS: a network that has not yet learned to move can score higher."""
+
     title = "Ego status MLP"
-    criterion = "score"
 
     def __init__(self, network: EgoStatusMlp, settings: Settings) -> None:
         super().__init__(settings)

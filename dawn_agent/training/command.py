@@ -26,13 +26,18 @@ _LEAST = {"devices": 1, "num_nodes": 1, "val_scenes": 0, "training.loader_worker
 
 
 def main(arguments: Sequence[str]) -> None:
-    options, split_overrides = read_options("train", arguments)
-    if options["agent"] not in AGENTS:
-        raise DawnError(f"The agent to train must be {' or '.join(AGENTS)}, not {options['agent']!r}.")
+    # Hydra would take `agent` for the group of configs that `dawn evaluate` builds agents from.
+    agent = [AGENTS[0], *(x.removeprefix("agent=") for x in arguments if x.startswith("agent="))][-1]
+    if agent not in AGENTS:
+        raise DawnError(f"The agent to train must be {' or '.join(AGENTS)}, not {agent!r}.")
+    rest = [
+        x.replace("agent.", "", x.startswith("agent.checkpoint_path=")) for x in arguments if not x.startswith("agent=")
+    ]
+    options, split_overrides = read_options("train", rest)
     recipe, stages = recipe_of(options), stages_of(options)
     data = navsim_data(options, split_overrides)
     with started(options, recipe.output_dir) as machine:
-        blind = options["agent"] != AGENTS[0]
+        blind = agent != AGENTS[0]
         path = train_blind(recipe, data, machine) if blind else train_dawn(recipe, stages, data, machine)
         machine.say(f"Checkpoint: {path}")
 

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import yaml
 
-import dawn_agent
 from dawn_agent.data.dataset import Clip, Dataset
 from dawn_agent.errors import DawnError, listed
+from dawn_agent.scoring.scorer import Scorer
+from dawn_agent.town.folder import read_manifest
 from dawn_agent.training.loop import Judge
 from dawn_agent.training.samples import Example
 
@@ -38,11 +39,12 @@ class Pdms:
     """NAVSIM v1's score of plans in a split."""
 
     def __init__(self, dataset: Dataset, overrides: Sequence[str] = ()) -> None:
-        self._arguments = dataset.split.path, dataset.locations.data_root, dataset.locations.cache_dir, overrides
+        self._dataset, self._overrides = dataset, overrides
 
     @cached_property
-    def _scorer(self) -> Any:
-        return dawn_agent.Scorer(*self._arguments)
+    def _scorer(self) -> Scorer:
+        where = self._dataset.locations
+        return Scorer(self._dataset.split.path, where.data_root, where.cache_dir, overrides=self._overrides)
 
     def sub_scores(self, token: str, plans: np.ndarray) -> dict[str, np.ndarray]:
         return self._scorer.score(token, plans, protocol="v1")
@@ -79,7 +81,7 @@ def navsim_data(options: Mapping[str, Any], split_overrides: Sequence[str]) -> T
 
 
 def town_label(dataset: Dataset) -> tuple[str, ...]:
-    return ("town",) if (dataset.locations.data_root / "town.json").is_file() else ()
+    return ("town",) if read_manifest(dataset.locations.data_root) else ()
 
 
 def spread(scenes: Sequence[Example], most: int | None) -> list[Example]:

@@ -6,7 +6,6 @@ weights and optimiser moments for a resumed run to end where an unbroken one wou
 
 from __future__ import annotations
 
-import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -19,7 +18,6 @@ from lightning_fabric.loggers import TensorBoardLogger
 from torch.utils.data import DataLoader
 
 from dawn_agent.errors import DawnError
-from dawn_agent.files import atomic_path
 from dawn_agent.model.layers import checkpoint_activations
 from dawn_agent.training.objective import Objective, Terms
 from dawn_agent.training.optimisers import optimisers_for
@@ -54,6 +52,13 @@ class Feed(NamedTuple):
 
         return machine.share_out(lambda part: [one(rows) for rows in part], self.batches(size))
 
+    def by_sample(
+        self, work: Callable[[Batch, list[str]], Mapping[str, Any]], size: int, machine: Machine
+    ) -> dict[str, np.ndarray]:
+        """`map` for work that gives arrays (B, ...), which are joined in the order of the samples."""
+        results, order = self.map(work, size, machine), np.concatenate(self.batches(size)).argsort()
+        return {name: np.concatenate([result[name] for result in results])[order] for name in results[0]}
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -75,10 +80,10 @@ class Stage:
         recipe = {**inputs, **asdict(self.objective.settings), "seed": self.seed}
         recipe.update(precision=self.machine.precision, processes=self.machine.fabric.world_size)
         record, state = self.folder.with_suffix(".json"), self.folder / "state.safetensors"
-        if record.is_file() and read_progress(record, recipe) and self.checkpoint.is_file():
+        if self.checkpoint.is_file() and record.is_file() and read_progress(record, recipe):
             self.machine.say("  complete already")
             return None
-        if self.checkpoint.exists() and not state.is_file():
+        if self.checkpoint.exists():
             raise DawnError(f"{self.checkpoint} exists without its record. Move it, or give another output_dir.")
         return read_progress(state, recipe) if state.is_file() else Progress(recipe)
 
@@ -113,17 +118,16 @@ class Stage:
                 board.log_metrics({f"val/{name}": x for name, x in figures.items()}, step)
                 self.machine.say(f"  step {step:,} of {steps:,}, validation: {_figures(figures)}")
                 self._keep_if_best(progress, figures, best)
-            if fabric.is_global_zero and (step in checks or time.monotonic() - saved > 60 * self.machine.save_minutes):
+            due = step in checks or time.monotonic() - saved > 60 * self.machine.save_minutes
+            if fabric.is_global_zero and due and step < steps:
                 save_state(state, progress, objective, optimisers)
                 saved = time.monotonic()
 
         board.finalize("success")
         if fabric.is_global_zero:
-            with atomic_path(self.checkpoint) as scratch:
-                shutil.copyfile(best, scratch)
             progress.write(self.folder.with_suffix(".json"))
-            state.unlink()
-            best.unlink()
+            best.replace(self.checkpoint)  # this one move completes the stage
+            state.unlink(missing_ok=True)
         fabric.barrier()
 
     def _batches(self, feed: Feed, done: int, steps: int) -> Iterator[tuple[int, Batch]]:
@@ -131,7 +135,7 @@ class Stage:
         fabric, settings = self.machine.fabric, self.objective.settings
         each = settings.accumulate * fabric.world_size
         numbers = range(done * each + fabric.global_rank, steps * each, fabric.world_size)
-        stream = Batches(*feed, settings.batch_size, settings.run, self.seed)
+        stream = Batches(*feed, settings.batch_size, settings.neighbours, self.seed)
         pin = fabric.device.type == "cuda"
         loader = DataLoader(stream, None, sampler=numbers, num_workers=self.machine.loader_workers, pin_memory=pin)
         return zip(numbers, loader)
@@ -162,8 +166,11 @@ class Stage:
     def _validate(self, feed: Feed) -> dict[str, float]:
         def examine(batch: Batch, tokens: list[str]) -> dict[str, float]:
             terms = self.objective.examine(batch)
-            plans = terms.pop("plans", None)
-            figures = {} if plans is None else {"score": float(self.judge(tokens, plans.float().cpu().numpy()).mean())}
+            figures = {}
+            if (plans := terms.pop("plans", None)) is not None:
+                figures["score"] = float(self.judge(tokens, plans.float().cpu().numpy()).mean())
+                miss = (plans - batch["trajectory"][:, : plans.shape[1]])[..., :2]
+                terms = {"l2": miss.norm(dim=-1).mean(), "lateral_l1": miss[..., 1].abs().mean(), **terms}
             return {**figures, **{name: float(x) for name, x in terms.items()}}
 
         size = max(self.objective.settings.batch_size, 2)  # variance and shuffled actions need a second scene

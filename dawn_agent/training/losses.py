@@ -28,6 +28,7 @@ class LossWeights:
     proposal: float = 1.0
     early_round: float = 0.3  # the last round counts 1
     action_dropout: float = 0.15  # share of scenes imagined without their actions, so that the link can be cut
+    noise_bias: float = 1.0  # see `proposal_loss`
 
 
 class Future(NamedTuple):
@@ -70,11 +71,20 @@ def _masked_mean(values: Tensor, counted: Tensor) -> Tensor:
 
 
 def proposal_loss(
-    denoiser: ActionDenoiser, latents: Tensor, status: Tensor, trajectory: Tensor, temperature: float
+    denoiser: ActionDenoiser,
+    latents: Tensor,
+    status: Tensor,
+    trajectory: Tensor,
+    temperature: float,
+    noise_bias: float = 1.0,
 ) -> Tensor:
-    """The diffusion loss: recover logged trajectories (B, P, 3) from a random level of noise."""
+    """The diffusion loss: recover logged trajectories (B, P, 3) from a random level of noise.
+
+    A `noise_bias` of n draws the time as the largest of n uniform ones. Little noise gives the answer away, and so
+    teaches nothing about the images.
+    """
     scenes, device = len(status), status.device
-    time = FIRST_TIME + (1 - FIRST_TIME) * torch.rand(scenes, device=device)
+    time = FIRST_TIME + (1 - FIRST_TIME) * torch.rand(scenes, device=device) ** (1 / noise_bias)
     noise = torch.randn(scenes, denoiser.modes, denoiser.poses, STATE, device=device)
     hypothesis = denoiser.denoise(denoiser.observe(latents, status), to_states(trajectory), noise, time)
     return planning_loss(hypothesis, trajectory, temperature)
@@ -111,7 +121,9 @@ def joint_loss(
 ) -> dict[str, Tensor]:
     """Stage 4's `loss` for `deliberation = model(situation)`, with its terms and the share of future images."""
     trajectory = future.trajectory[:, : model.config.poses]
-    proposal = proposal_loss(model.denoiser, situation.latents, situation.status, trajectory, temperature)
+    proposal = proposal_loss(
+        model.denoiser, situation.latents, situation.status, trajectory, temperature, weights.noise_bias
+    )
     refinement = world = proposal.new_zeros(())
     rounds = deliberation.states.shape[1] - 1
     for index in range(1, rounds + 1):

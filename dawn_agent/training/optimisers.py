@@ -31,7 +31,7 @@ class Muon(torch.optim.Optimizer):
             alike.setdefault(weight.shape, []).append((weight, weight.grad.add(momentum, alpha=MOMENTUM).flatten(1)))
         for pairs in alike.values():
             updates = orthogonalised(torch.stack([direction for _, direction in pairs]))
-            size = group["lr"] * ADAM_SIZE * max(updates.shape[1:]) ** 0.5
+            size = group["lr"] * ADAM_SIZE * updates.shape[1] ** 0.5
             for (weight, _), update in zip(pairs, updates):
                 weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.reshape(weight.shape), alpha=size)
 

@@ -38,16 +38,14 @@ class Ranking(DawnObjective):
             raise DawnError("The ranker learns from NAVSIM's sub-scores, which this dataset does not give.")
         planner, size = self.model.switched(use_ranker=False), self.settings.batch_size
 
-        def label(batch: Batch, tokens: list[str]) -> list[np.ndarray]:
+        def label(batch: Batch, tokens: list[str]) -> dict[str, np.ndarray]:
             result = planner(situation_of(batch, batch["frames"]), planning_noise(planner, batch["status"]))
             states, logits = result.states[:, -1].cpu(), result.logits[:, -1].cpu()
             scores = [sub_scores(token, plans) for token, plans in zip(tokens, to_trajectory(states).numpy())]
             truth = np.array([[scene[name] for name in (*SUB_SCORES, "score")] for scene in scores], np.float32)
-            return [states.numpy(), logits.numpy(), truth.swapaxes(1, 2)]
+            return {"states": states.numpy(), "logits": logits.numpy(), "truth": truth.swapaxes(1, 2)}
 
-        order = np.concatenate(feed.batches(size)).argsort()
-        states, logits, truth = (np.concatenate(parts)[order] for parts in zip(*feed.map(label, size, machine)))
-        return Feed(feed.samples.with_arrays(states=states, logits=logits, truth=truth), feed.read)
+        return Feed(feed.samples.with_arrays(**feed.by_sample(label, size, machine)), feed.read)
 
     def forward(self, batch: Batch, progress: float) -> Terms:
         """Sub-scores mostly tell hard scenes from easy ones, so a second term asks for the right choice in each."""

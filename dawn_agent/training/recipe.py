@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -102,7 +103,8 @@ def _run_dawn_stage(stage: Stage, objective: DawnObjective, data: TrainingData, 
             raise DawnError("No training scene has a future image, so the World Predictor has nothing to learn from.")
     if objective.reads == "latents":
         model.to(machine.fabric.device)
-        machine.say(f"  latent store: {sum(store.fill(model, machine) for store in stores):,} frames newly encoded")
+        start, encoded = time.process_time(), sum(store.fill(model, machine) for store in stores)
+        machine.say(f"  latent store: {encoded:,} frames newly encoded in {time.process_time() - start:.1f} CPU s")
     feeds = [Feed(samples, getattr(store, objective.reads)) for samples, store in zip((train, val), stores)]
     if isinstance(objective, Ranking):
         feeds = [objective.labelled(feed, data.sub_scores, machine) for feed in feeds]

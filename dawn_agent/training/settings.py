@@ -9,8 +9,8 @@ from typing import Any
 
 from dawn_agent.errors import DawnError, listed
 
-_POSITIVE = {"epochs", "batch_size", "accumulate", "run", "lr", "validations", "head_depth", "hidden_width"}
-_POSITIVE |= {"first_temperature", "last_temperature", "hidden_share", "reconstructed_share"}
+_POSITIVE = {"epochs", "batch_size", "accumulate", "neighbours", "lr", "validations", "head_depth", "hidden_width"}
+_POSITIVE |= {"noise_bias", "first_temperature", "last_temperature", "hidden_share", "reconstructed_share"}
 _SHARES = {"warm_up", "first_lr_share", "first_momentum", "last_momentum", "action_dropout"}
 _SHARES |= {"hidden_share", "reconstructed_share"}
 OPTIMISERS = ("adamw", "muon")
@@ -25,7 +25,7 @@ class Settings:
     max_scenes: int
     batch_size: int
     accumulate: int
-    run: int
+    neighbours: int
     optimiser: str
     lr: float
     warm_up: float
@@ -43,6 +43,7 @@ class Settings:
     keep_head: bool = False
     head_weight: float = 1.0
     reconstructed_share: float = 1.0
+    noise_bias: float = 1.0
     world_weight: float = 1.0
     action_dropout: float = 0.15
     hidden_width: int = 512

@@ -64,6 +64,7 @@ class Resampling(DawnObjective):
             situation.status,
             batch["trajectory"][:, : model.config.poses],
             settings.temperature_at(progress),
+            settings.noise_bias,
         )
         terms = {"loss": settings.head_weight * planning, "planning": planning}
         if self.decoder is not None:
@@ -128,7 +129,9 @@ class Joint(_OnLatents):
 
     def forward(self, batch: Batch, progress: float) -> Terms:
         (situation, future), settings = self.see(batch), self.settings
-        weights = LossWeights(world=settings.world_weight, action_dropout=settings.action_dropout)
+        weights = LossWeights(
+            world=settings.world_weight, action_dropout=settings.action_dropout, noise_bias=settings.noise_bias
+        )
         temperature = settings.temperature_at(progress)
         return joint_loss(self.model, situation, self.model(situation), future, temperature, weights)
 

@@ -11,7 +11,7 @@ common:  # a stage's own section overrides these, as in training.stage3.epochs=2
   max_scenes: 0  # learn from so many evenly spaced scenes; 0 is all
   batch_size: 4  # a process
   accumulate: 1  # batches in a step. The paper's 80 GPUs are devices=8 with accumulate=10.
-  run: 1  # consecutive scenes that are drawn together, so that the frames they share are encoded once
+  neighbours: 1  # consecutive scenes that are drawn together, so that the frames they share are encoded once
   optimiser: adamw  # or muon
   lr: 1.0e-4  # the peak, after which it falls to zero along a cosine
   warm_up: 0.0533  # share of the steps: 8 epochs of 150
@@ -25,7 +25,7 @@ common:  # a stage's own section overrides these, as in training.stage3.epochs=2
   last_temperature: 0.71
 
 stage1:
-  <<: &common {epochs: null, max_steps: null, max_scenes: null, batch_size: null, accumulate: null, run: null,
+  <<: &common {epochs: null, max_steps: null, max_scenes: null, batch_size: null, accumulate: null, neighbours: null,
     optimiser: null, lr: null, warm_up: null, first_lr_share: null, weight_decay: null, clip: null, validations: null,
     first_momentum: null, last_momentum: null, first_temperature: null, last_temperature: null}
   hidden_share: 0.75  # of a clip's tokens
@@ -36,6 +36,7 @@ stage2:
   head_depth: 2
   head_weight: 1.0
   keep_head: false  # the head is the model's own denoiser, from which stage 4 goes on
+  noise_bias: 1.0  # the diffusion time is the largest of so many uniform draws
   reconstructed_share: 1.0  # of a batch's frames
 
 stage3:
@@ -47,6 +48,7 @@ stage4:
   <<: *common
   train_encoder: false
   action_dropout: 0.15
+  noise_bias: 1.0
   world_weight: 1.0  # 0 freezes the predictor
 
 stage5:
