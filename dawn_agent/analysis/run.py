@@ -104,7 +104,7 @@ class Run:
                 raise DawnError(f"The data root {locations.data_root} does not exist. If it moved, give data_root.")
             file, overrides = self._now(split["path"]), split["overrides"]
             dataset: Data = (
-                NuScenes(load_infos_split(file, [], overrides), locations)
+                NuScenes(load_infos_split(file, locations.data_root, overrides), locations)
                 if is_infos(file)
                 else Dataset(load_split(file, locations.data_root, overrides), locations)
             )

@@ -26,7 +26,6 @@ from dawn_agent.data.poses import to_local
 from dawn_agent.errors import DawnError, listed
 
 RELEASE_STRIDE = 6  # keyframes between the DAWN release's windows
-_ROOT = "OPENSCENE_DATA_ROOT"
 _MOST_NAMED = 100  # samples in a message
 
 
@@ -84,11 +83,8 @@ class NuScenes:
     @classmethod
     def open(cls, split: str | Path, overrides: Sequence[str] = (), **folders: Any) -> NuScenes:
         """By an infos file's path, or its name in the data root. `folders` are the fields of `Locations`."""
-        roots = [Path(root).expanduser() for root in [folders.get("data_root") or os.environ.get(_ROOT)] if root]
-        infos = load_infos_split(split, roots, overrides)
-        # The environment's root is most often NAVSIM's, so a file that lies in a nuScenes root goes with that.
-        beside = not roots or (not folders.get("data_root") and any(infos.path.parent.glob("v1.0-*")))
-        return cls(infos, Locations.of(folders | {"data_root": infos.path.parent if beside else roots[0]}))
+        root = data_root_of(split, folders.get("data_root"))
+        return cls(load_infos_split(split, root, overrides), Locations.of(folders | {"data_root": root}))
 
     @cached_property
     def by_token(self) -> dict[str, Sample]:
@@ -165,6 +161,13 @@ class NuScenes:
         source = Source(self.split.path, self._digest + hashlib.sha256(dynamics.tobytes()).hexdigest(), sensors, log)
         for frame in frames:
             yield Sample(source, frame, POSES, tuple(rows[frame : frame + POSES + 1]), bool(from_bus[frame]))
+
+
+def data_root_of(split: str | Path, given: str | Path | None) -> Path:
+    """The environment's root is most often NAVSIM's, so a file that lies in a nuScenes root goes with that."""
+    file, named = Path(split).expanduser(), os.environ.get("OPENSCENE_DATA_ROOT")
+    beside = not named or (file.is_file() and any(file.parent.glob("v1.0-*")))
+    return Path(given or (file.parent if beside else str(named))).expanduser()
 
 
 def without_images(samples: Sequence[Clip]) -> dict[str, Path]:

@@ -61,9 +61,9 @@ _OVERRIDES: dict[str, Callable[[str], Any]] = {
 }
 
 
-def load_infos_split(split: str | Path, roots: Sequence[Path], overrides: Sequence[str] = ()) -> InfosSplit:
-    """By its path, or its name in one of `roots`. `overrides` look like `scene_filter.max_scenes=10`."""
-    candidates = list(dict.fromkeys([Path(split).expanduser(), *(root / split for root in roots)]))
+def load_infos_split(split: str | Path, root: Path, overrides: Sequence[str] = ()) -> InfosSplit:
+    """By its path, or its name in the data root. `overrides` look like `scene_filter.max_scenes=10`."""
+    candidates = list(dict.fromkeys([Path(split).expanduser(), root / split]))
     path = next((candidate.absolute() for candidate in candidates if candidate.is_file()), None)
     if path is None:
         raise DawnError(f"No nuScenes infos file {str(split)!r}. Looked for {listed(candidates)}.")

@@ -13,9 +13,11 @@ from filelock import FileLock, Timeout
 from dawn_agent.checkpoint import model_config
 from dawn_agent.config import load_config, take
 from dawn_agent.data.locations import Locations
+from dawn_agent.data.nuscenes_split import is_infos
 from dawn_agent.devices import choose_precision
 from dawn_agent.errors import DawnError
 from dawn_agent.inputs import checked_seed
+from dawn_agent.nuscenes.training import nuscenes_data, nuscenes_options
 from dawn_agent.training.data import navsim_data
 from dawn_agent.training.processes import Machine, launch
 from dawn_agent.training.recipe import STAGES, Recipe, train_blind, train_dawn
@@ -34,10 +36,12 @@ def main(arguments: Sequence[str]) -> None:
         x.replace("agent.", "", x.startswith("agent.checkpoint_path=")) for x in arguments if not x.startswith("agent=")
     ]
     options, split_overrides = read_options("train", rest)
+    if infos := is_infos(options[_SPLIT]):
+        options = nuscenes_options(options)
     recipe, stages = recipe_of(options), stages_of(options)
-    data = navsim_data(options, split_overrides)
+    blind = agent != AGENTS[0]
+    data = nuscenes_data(options, split_overrides, not blind) if infos else navsim_data(options, split_overrides)
     with started(options, recipe.output_dir) as machine:
-        blind = agent != AGENTS[0]
         path = train_blind(recipe, data, machine) if blind else train_dawn(recipe, stages, data, machine)
         machine.say(f"Checkpoint: {path}")
 
