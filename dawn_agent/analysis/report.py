@@ -15,7 +15,7 @@ from dawn_agent.analysis.imagination import DAWN, deliberation, imagined, planne
 from dawn_agent.analysis.navsim_section import navsim_section
 from dawn_agent.analysis.page import page
 from dawn_agent.analysis.pictures import Album, front_view
-from dawn_agent.analysis.run import SCENES, Run
+from dawn_agent.analysis.run import Run
 from dawn_agent.analysis.sections import Section
 from dawn_agent.config import load_config, take
 from dawn_agent.data.locations import Locations
@@ -25,7 +25,7 @@ from dawn_agent.nuscenes.metrics import PROTOCOL as NUSCENES
 from dawn_agent.nuscenes.section import nuscenes_section
 from dawn_agent.runs.agents import Agent
 from dawn_agent.runs.benchmark import Data
-from dawn_agent.runs.folder import REPORT
+from dawn_agent.runs.folder import REPORT, SCENES
 from dawn_agent.scoring.protocols import PROTOCOLS
 from dawn_agent.tables import write_csv
 

@@ -20,12 +20,11 @@ from dawn_agent.data.plans import Plans, read_arrays
 from dawn_agent.data.splits import load_split
 from dawn_agent.errors import DawnError
 from dawn_agent.runs.benchmark import Data
-from dawn_agent.runs.folder import CRASHES, FAILURES, PLANS, SUMMARY, WEIGHTS, digest_of, read_manifest
+from dawn_agent.runs.folder import CRASHES, FAILURES, PLANS, SCENES, SUMMARY, WEIGHTS, digest_of, read_manifest
 from dawn_agent.scoring.aggregate import STAGES
 from dawn_agent.scoring.protocols import PROTOCOLS
 from dawn_agent.tables import unguarded
 
-SCENES = "scenes.csv"
 _TEXT = ("token", "first_stage", "log", "city", "track", "light", "error")  # never numbers, however they look
 
 

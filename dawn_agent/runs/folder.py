@@ -23,6 +23,7 @@ from dawn_agent.files import write_text
 FORMAT = 1
 MANIFEST, PLANS, SUMMARY = "manifest.json", "plans.npz", "summary.json"
 FAILURES, CRASHES, WEIGHTS, REPORT = "failures.csv", "crashes.csv", "weights.csv", "report.html"
+SCENES = "scenes.csv"
 _UNFINISHED = "unfinished_plans"
 _SAVE_EVERY = 5.0  # s
 
@@ -65,7 +66,7 @@ def earlier_run(folder: Path, outputs: Iterable[str]) -> dict[str, Any] | None:
     """The manifest of the run to resume. `outputs` are files that a new run would overwrite."""
     if (folder / MANIFEST).exists():
         return read_manifest(folder)
-    ours = (PLANS, SUMMARY, FAILURES, CRASHES, WEIGHTS, REPORT, _UNFINISHED, *outputs)
+    ours = (PLANS, SUMMARY, FAILURES, CRASHES, WEIGHTS, REPORT, SCENES, _UNFINISHED, *outputs)
     if taken := [name for name in ours if (folder / name).exists()]:
         raise DawnError(f"{folder} is not a run folder, but holds {listed(taken)}. Give another output_dir.")
     return None
