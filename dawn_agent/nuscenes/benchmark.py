@@ -47,6 +47,8 @@ class NuScenesBenchmark:
         """There is one protocol, and a folder with others holds other scenes."""
 
     def read_plans(self, file: Path) -> Plans:
+        if file.suffix != ".npz":
+            raise DawnError(f"Plans for nuScenes come as a plans.npz, not as {file}.")
         plans = read_arrays(file)
         poses = plans.arrays["plans"]
         shaped = poses.ndim == 3 and poses.shape[1] >= POSES and poses.shape[2] == 3

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +60,11 @@ class Futures:
         plans = plans[:, :POSES]
         seen = to_local(plans.astype(np.float64), self.poses)  # from the logged pose of the same step
         seen[np.abs(seen) < _ON_THE_LOG] = 0
-        return Measures(self.l2(plans), self._met(seen), self._met(np.zeros_like(seen)) != NONE)
+        return Measures(self.l2(plans), self._met(seen), self._excused)
+
+    @cached_property
+    def _excused(self) -> np.ndarray:
+        return self._met(np.zeros_like(self.poses)) != NONE
 
     def _met(self, poses: np.ndarray) -> np.ndarray:
         starts, boxes = self.keyframes.starts, self.keyframes.boxes

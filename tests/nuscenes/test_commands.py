@@ -162,6 +162,7 @@ def test_a_run_in_which_every_sample_crashes(street, dawn, evaluate, out):
         ("protocol=v1", "has only protocol=nuscenes"),
         ("traffic_agents=reactive", "traffic_agents is for NAVSIM"),
         ("agent=transfuser_agent", "reads NAVSIM's logs"),
+        ("plans=submission.pkl", "come as a plans.npz"),
         ({"poses": 5}, "shape (N, 6, 3)"),
         ({"left": np.nan}, "NaN, infinity or a value beyond 10000: s1f0"),
     ],
