@@ -44,6 +44,7 @@ setup(
         "test": [
             "import-linter",
             "mypy",
+            "opencv-python-headless",
             "playwright",
             "pytest",
             "pytest-xdist",

@@ -34,6 +34,10 @@ class Agent:
         """The sensor files that planning a scene reads, so that missing ones are named before work starts."""
         return []
 
+    def adopt_sampling(self, clips: Sequence[Clip]) -> float:
+        """The seconds between the poses of its plans, which it may learn by planning one of these scenes."""
+        return INTERVAL
+
     def plan(self, clip: Clip) -> dict[str, np.ndarray]:
         raise NotImplementedError
 

@@ -74,6 +74,8 @@ def evaluate(options: Options, path: Path) -> dict[str, Any]:
 def _plan_and_score(origin: _Origin, folder: RunFolder, benchmark: Benchmark, unplanned: dict[str, str]) -> Any:
     clips = benchmark.clips
     shards, interval = shards_of(clips), origin.plans.interval if origin.plans else INTERVAL
+    if origin.agent:
+        interval = origin.agent.adopt_sampling(clips)
     waiting = [clip.token for clip in clips if clip.token not in folder.rows]
     with Progress(planned=len(waiting), scored=len(clips)) as progress:
         ready: Iterable[list[Clip]] = shards

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +10,8 @@ import pandas as pd
 
 from dawn_agent.analysis.failures import failure_table, scene_table
 from dawn_agent.data.dataset import Clip, Dataset
-from dawn_agent.files import write_text
-from dawn_agent.runs.folder import CRASHES, FAILURES, FORMAT, SUMMARY, WEIGHTS, RunFolder
+from dawn_agent.runs.folder import FAILURES, WEIGHTS, RunFolder
+from dawn_agent.runs.outcome import write_outcome
 from dawn_agent.runs.shard import UNFILTERED, Scored
 from dawn_agent.scoring.aggregate import Pair, adjacent_pairs, group_pairs, official_table, stage_means, stage_weights
 from dawn_agent.scoring.evidence import extended_evidence
@@ -73,23 +72,7 @@ def write_results(
     write_csv(folder.path / FAILURES, failure_table(tables, _joined(evidence), scenes))
     crashes = {token: ("planning", error) for token, error in unplanned.items()}
     crashes |= {token: ("scoring", error) for shard in shards for token, error in shard.crashes.items()}
-    rows = [(token, log, *crashes[token]) for token, log in scenes["log"].items() if token in crashes]
-    (folder.path / CRASHES).unlink(missing_ok=True)
-    if rows:
-        write_csv(folder.path / CRASHES, pd.DataFrame(rows, columns=["token", "log", "stage", "error"]))
-    identity = folder.manifest["identity"]
-    summary = {
-        "format_version": FORMAT,
-        "agent": identity["agent"],
-        "labels": folder.manifest["labels"],
-        "split": dataset.split.name,
-        "official_metric_cache": folder.manifest["official_metric_cache"],
-        "complete": not rows,
-        "crashes": {token: error for token, _, _, error in rows},
-        "protocols": results,
-    }
-    write_text(folder.path / SUMMARY, json.dumps(summary, indent=1) + "\n")
-    return summary
+    return write_outcome(folder, dataset.split.name, results, scenes["log"], crashes)
 
 
 def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
