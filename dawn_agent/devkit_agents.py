@@ -107,8 +107,7 @@ class DevkitAgent(Agent):
         if (interval := self._interval(trajectory, clip)) != self.interval:
             raise DawnError(
                 f"{self.name} gives poses {interval:g} s apart for {clip.token}, and this run takes them "
-                f"{self.interval:g} s apart. `dawn submit` plans at an agent's own rate, and "
-                "`dawn evaluate plans=FILE` scores the result."
+                f"{self.interval:g} s apart. An agent must keep to one rate."
             )
         return {"plans": np.array(trajectory.poses)}
 

@@ -20,7 +20,17 @@ from dawn_agent.data.plans import Plans, read_arrays
 from dawn_agent.data.splits import load_split
 from dawn_agent.errors import DawnError
 from dawn_agent.runs.benchmark import Data
-from dawn_agent.runs.folder import CRASHES, FAILURES, PLANS, SCENES, SUMMARY, WEIGHTS, digest_of, read_manifest
+from dawn_agent.runs.folder import (
+    CRASHES,
+    FAILURES,
+    PLANS,
+    SCENES,
+    SUMMARY,
+    WEIGHTS,
+    digest_of,
+    read_manifest,
+    scenes_digest,
+)
 from dawn_agent.scoring.aggregate import STAGES
 from dawn_agent.scoring.protocols import PROTOCOLS
 from dawn_agent.tables import unguarded
@@ -107,8 +117,7 @@ class Run:
                 if is_infos(file)
                 else Dataset(load_split(file, locations.data_root, overrides), locations)
             )
-            digest = digest_of(f"{clip.token} {clip.source.digest}" for clip in dataset.clips)
-            if digest != self.manifest["identity"]["scenes"]:
+            if scenes_digest(dataset.clips) != self.manifest["identity"]["scenes"]:
                 raise DawnError(f"The split or the logs in {locations.data_root} are not those that the run scored.")
             self._opened = dataset
         return self._opened

@@ -78,7 +78,7 @@ def read_arrays(path: Path) -> Plans:
                 raise ValueError(f"tokens are {tokens.dtype} {tokens.shape} and plans {arrays['plans'].shape}")
             names = tokens.astype(str).tolist()
             arrays = {name: array for name, array in arrays.items() if np.shape(array)[:1] == tokens.shape}
-    except (zipfile.BadZipFile, EOFError, MemoryError, NotImplementedError, RuntimeError, zlib.error) as error:
+    except (zipfile.BadZipFile, OSError, EOFError, MemoryError, NotImplementedError, RuntimeError, zlib.error) as error:
         raise DawnError(f"Cannot read {path}; it may be truncated: {error}") from error
     if repeated := [token for token, count in Counter(names).items() if count > 1]:
         raise DawnError(f"{path} has several plans for {listed(repeated)}.")

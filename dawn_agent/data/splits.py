@@ -62,6 +62,7 @@ def load_split(split: str | Path, data_root: Path | None, overrides: Sequence[st
     outer = _read(path)
     if not set(outer) & {"defaults", "scene_filter"}:
         outer = {"data_split": outer.pop("data_split", None), "scene_filter": outer}
+    outer.pop("two_stage_mapping", None)  # in one of the devkit's files, and read by none of its code
     _check_keys(outer, _OUTER, path)
     try:
         settings = {**_default_filter(outer, path), **(outer.get("scene_filter") or {})}

@@ -28,7 +28,6 @@ from dawn_agent.runs.check_numerics import check_numerics
 from dawn_agent.runs.options import Options
 from dawn_agent.runs.progress import watched
 from dawn_agent.runs.submit_rules import UNFIT
-from dawn_agent.runs.submit_seeds import sampling_of
 
 
 class _Findings:
@@ -108,7 +107,7 @@ def _check_dataset(dataset: Dataset, agent: Agent | None, config: dict[str, Any]
 def _check_planning(agent: Agent, dataset: Dataset | None, findings: _Findings) -> None:
     """The split's first scene. Without a split, DAWN gets a standing car and grey frames."""
     if dataset:
-        clip, interval = dataset.clips[0], sampling_of(agent, dataset)
+        clip, interval = dataset.clips[0], agent.adopt_sampling(dataset.clips)
         ((planned,),) = agent.plan_batches([[clip]])
         if isinstance(planned, DawnError):
             raise DawnError(f"The scene {clip.token} cannot be planned. Mend this first: {planned}")

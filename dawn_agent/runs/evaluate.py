@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import platform
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
-from importlib import metadata
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dawn_agent import __version__
 from dawn_agent.analysis.report import write_report
 from dawn_agent.data.dataset import Clip
 from dawn_agent.data.nuscenes_split import is_infos
@@ -19,7 +16,17 @@ from dawn_agent.nuscenes.benchmark import NuScenesBenchmark
 from dawn_agent.nuscenes.metrics import PROTOCOL as NUSCENES
 from dawn_agent.runs.agents import Agent
 from dawn_agent.runs.benchmark import Benchmark
-from dawn_agent.runs.folder import PLANS, REPORT, RunFolder, digest_of, earlier_run, locked, rows_of
+from dawn_agent.runs.folder import (
+    PLANS,
+    REPORT,
+    RunFolder,
+    digest_of,
+    earlier_run,
+    locked,
+    read_manifest,
+    rows_of,
+)
+from dawn_agent.runs.manifest import manifest_of
 from dawn_agent.runs.navsim_benchmark import NavsimBenchmark
 from dawn_agent.runs.options import Options
 from dawn_agent.runs.planning import planned_shards, shards_of
@@ -57,7 +64,8 @@ def evaluate(options: Options, path: Path) -> dict[str, Any]:
         benchmark.resume(earlier["protocols"] if earlier else [])
         if origin.agent and not earlier:  # before the manifest ties the folder to these scenes
             benchmark.check_files(origin.agent, benchmark.clips)
-        folder = RunFolder(path, _manifest(options, benchmark, origin), earlier)
+        manifest = manifest_of(options, benchmark.dataset, origin.name, origin.info, **benchmark.about)
+        folder = RunFolder(path, manifest, earlier)
         if origin.plans:
             folder.rows = rows_of(origin.plans) | folder.rows
         elif origin.agent and earlier:
@@ -108,24 +116,10 @@ def _origin(options: Options, benchmark: Benchmark) -> tuple[_Origin, Path | Non
     tokens = set(plans.tokens)
     if absent := [clip.token for clip in clips if clip.token not in tokens]:
         raise DawnError(f"{file} has no plan for {len(absent)} of the split's {len(clips)} scenes: {listed(absent)}.")
-    info = {"plans_digest": digest_of(plans.tokens, plans.arrays), "interval": plans.interval}
+    digest, labels = digest_of(plans.tokens, plans.arrays), []
+    with suppress(DawnError):  # a run's plans keep labels such as "untrained"; other files have no manifest
+        source = read_manifest(file.parent)
+        if digest in source.get("plans_digests", ()):
+            labels = source["identity"]["planner"].get("labels", [])
+    info = {"plans_digest": digest, "interval": plans.interval, "labels": labels}
     return _Origin("plans from a file", info, plans=plans), file
-
-
-def _manifest(options: Options, benchmark: Benchmark, origin: _Origin) -> dict[str, Any]:
-    dataset, about = benchmark.dataset, benchmark.about
-    official = about["official_metric_cache"]
-    inputs = digest_of(f"{clip.token} {clip.source.digest}" for clip in dataset.clips)
-    return {
-        "identity": {"agent": origin.name, "planner": origin.info, "scenes": inputs, "official_cache": bool(official)},
-        "labels": list(dict.fromkeys([*origin.info.get("labels", ()), *about["labels"]])),
-        "protocols": about["protocols"],
-        "official_metric_cache": official,
-        "config": options.config,
-        "agent_overrides": options.agent_overrides,
-        "split": {"path": str(dataset.split.path), "overrides": options.split_overrides},
-        "locations": {name: path and str(path) for name, path in asdict(dataset.locations).items()},
-        "versions": {"dawn-agent": __version__, "python": platform.python_version()}
-        | {name: metadata.version(name) for name in ("numpy", "numba", "shapely", "torch")},
-        "tokens": [clip.token for clip in dataset.clips],
-    }

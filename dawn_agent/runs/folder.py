@@ -15,6 +15,7 @@ from typing import Any
 import filelock
 import numpy as np
 
+from dawn_agent.data.dataset import Clip
 from dawn_agent.data.logs import expecting
 from dawn_agent.data.plans import INTERVAL, Plans, read_arrays, write_plans
 from dawn_agent.errors import DawnError, listed
@@ -34,6 +35,10 @@ def digest_of(texts: Iterable[str] = (), arrays: Mapping[str, np.ndarray] | None
         digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
         digest.update(np.ascontiguousarray(array).tobytes())
     return digest.hexdigest()[:32]
+
+
+def scenes_digest(clips: Iterable[Clip]) -> str:
+    return digest_of(f"{clip.token} {clip.source.digest}" for clip in clips)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dawn_agent import __version__
 from dawn_agent.data.dataset import Dataset
 from dawn_agent.data.pickles import load_pickle
-from dawn_agent.data.plans import INTERVAL, Plans, read_arrays, read_plans, submitted_plans
+from dawn_agent.data.plans import Plans, read_arrays, read_plans, submitted_plans
 from dawn_agent.data.submissions import SUBMISSION, same_plans
 from dawn_agent.errors import DawnError, listed
 from dawn_agent.runs.agents import Agent
 from dawn_agent.runs.folder import MANIFEST, PLANS, RunFolder, digest_of, earlier_run, locked, read_manifest
+from dawn_agent.runs.manifest import manifest_of
 from dawn_agent.runs.options import Options
 from dawn_agent.runs.planning import check_files, planned_shards, shards_of
 from dawn_agent.runs.progress import Progress
@@ -52,12 +51,16 @@ def plan_seed(agent: Agent, origin: Origin, options: Options, dataset: Dataset, 
     """Plans into a run folder, from which both `dawn submit` and `dawn evaluate` can go on."""
     with locked(path):
         earlier = earlier_run(path, [SUBMISSION])
-        folder = RunFolder(path, _manifest(origin, options, dataset, earlier), earlier)
+        manifest = manifest_of(options, dataset, origin.agent, origin.info)
+        if earlier:  # which may have been scored, and keeps its record of that
+            scored_with = {"official_cache": earlier["identity"]["official_cache"]}
+            manifest = earlier | {"identity": manifest["identity"] | scored_with}
+        folder = RunFolder(path, manifest, earlier)
         waiting = [clip for clip in dataset.clips if clip.token not in folder.rows]
         check_files(agent, waiting)
         crashes: dict[str, str] = {}
         with Progress(planned=len(waiting)) as progress:
-            interval = sampling_of(agent, dataset)
+            interval = agent.adopt_sampling(dataset.clips)
             try:
                 for _ in planned_shards(agent, shards_of(dataset.clips), folder, crashes, progress):
                     pass
@@ -71,26 +74,3 @@ def plan_seed(agent: Agent, origin: Origin, options: Options, dataset: Dataset, 
             )
         folder.finish_plans(interval)
         return folder.plans(folder.manifest["tokens"], interval)
-
-
-def sampling_of(agent: Agent, dataset: Dataset) -> float:
-    """Seconds between an agent's poses. Only a devkit's agent can have a rate of its own."""
-    return agent.adopt_sampling(dataset.clips) if hasattr(agent, "adopt_sampling") else INTERVAL
-
-
-def _manifest(origin: Origin, options: Options, dataset: Dataset, earlier: dict[str, Any] | None) -> dict[str, Any]:
-    scenes = digest_of(f"{clip.token} {clip.source.digest}" for clip in dataset.clips)
-    identity = {"agent": origin.agent, "planner": origin.info, "scenes": scenes}
-    if earlier:  # which may have been scored, and keeps its record of that
-        return earlier | {"identity": earlier["identity"] | identity}
-    return {
-        "identity": identity | {"official_cache": False},
-        "labels": origin.info.get("labels", []),
-        "protocols": [],
-        "config": options.config,
-        "agent_overrides": options.agent_overrides,
-        "split": {"path": str(dataset.split.path), "overrides": options.split_overrides},
-        "locations": {name: folder and str(folder) for name, folder in asdict(dataset.locations).items()},
-        "versions": {"dawn-agent": __version__},
-        "tokens": [clip.token for clip in dataset.clips],
-    }

@@ -21,6 +21,7 @@ def test_a_run_folder(evaluate, dawn_options, small_town, cache_dir):
     assert "untrained" in run.summary["labels"]
     assert "untrained" in run.out
     assert "before the 2025-09 fix" in run.out
+    assert "untrained" in evaluate(f"plans={run.folder / 'plans.npz'}", "protocol=v1", into="again").out
 
     scorer, failures = (
         Scorer("town_test", small_town, cache_dir),
