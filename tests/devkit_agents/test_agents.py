@@ -130,6 +130,8 @@ def test_another_rate_is_never_taken_for_navsims(dawn, root, probe, tmp_path):
         dawn("evaluate", *SCORING, f"plans={run}/plans.npz", f"output_dir={run}")
         scores.append(float((run / "v1.csv").read_text().split(",")[-1]))
     assert scores[0] == pytest.approx(scores[1], abs=1e-4)
+    dawn("evaluate", *SCORING, *agent, "+agent.poses=40", f"output_dir={tmp_path}/direct")
+    assert (tmp_path / "direct" / "v1.csv").read_text() == (tmp_path / "40" / "v1.csv").read_text()
 
 
 @pytest.mark.devkit
