@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from dawn_agent.analysis.intervals import estimates, totals
 from dawn_agent.model.config import STEP_SECONDS
 from dawn_agent.training.ablations import ABLATIONS, PAPER_FULL
 
@@ -78,17 +79,9 @@ def _against_full(scenes: pd.DataFrame, column: str) -> list[str]:
 
 
 def _difference(values: np.ndarray, logs: np.ndarray, digits: int) -> str:
-    low, high = interval(values, logs)
-    return f"{values.mean():+.{digits}f} [{low:+.{digits}f}, {high:+.{digits}f}]"
+    mean, low, high = estimates(totals(pd.DataFrame({"x": values}), pd.Series(logs)))["x"]
+    return f"{mean:+.{digits}f} [{low:+.{digits}f}, {high:+.{digits}f}]"
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
-
-
-def interval(values: np.ndarray, logs: np.ndarray) -> tuple[float, float]:
-    """95% bootstrap interval of a mean. Whole logs are drawn, since the scenes of one overlap."""
-    names, which = np.unique(logs, return_inverse=True)
-    drawn = np.random.default_rng(0).integers(len(names), size=(2000, len(names)))
-    low, high = np.percentile(np.bincount(which, values)[drawn].sum(1) / np.bincount(which)[drawn].sum(1), [2.5, 97.5])
-    return low, high

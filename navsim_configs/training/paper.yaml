@@ -59,7 +59,7 @@ stage5:
 mlp:
   <<: *common
   hidden_width: 512
-  epochs: 60
+  epochs: 240
   batch_size: 256
   lr: 1.0e-3
   weight_decay: 0.0
