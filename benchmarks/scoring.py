@@ -6,6 +6,7 @@ python benchmarks/scoring.py DATA_ROOT SPLIT --devkit NAVSIM_V1 NAVSIM_V2 --nupl
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import os
 import resource
@@ -30,6 +31,7 @@ BATCHES = 4  # scenes that the 256 plans are timed on
 
 
 def milliseconds(work: Callable[[Any], object], items: Sequence[Any], repeats: int = 1) -> float:
+    gc.collect()  # or what earlier work left behind is charged to this
     start = time.process_time()
     for item in list(items) * repeats:
         work(item)
