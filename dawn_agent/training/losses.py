@@ -137,5 +137,5 @@ def joint_loss(
         "proposal": proposal,
         "refinement": refinement,
         "world": world,
-        "future_share": future.present.float().mean(),
+        "future_share": future.present.sum() / max(future.present.numel(), 1),
     }

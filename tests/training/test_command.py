@@ -12,7 +12,7 @@ import torch
 from filelock import FileLock
 
 from dawn_agent import Scorer
-from dawn_agent.checkpoint import load_checkpoint
+from dawn_agent.checkpoint import DEMO, load_checkpoint
 from dawn_agent.cli import main
 from dawn_agent.data.dataset import Dataset
 from dawn_agent.ego_status_mlp import EgoStatusMlp, EgoStatusMlpAgent
@@ -156,3 +156,11 @@ def test_a_process_killed_again_and_again_ends_with_the_same_file(on_town, tmp_p
     subprocess.run([*command, f"output_dir={tmp_path}/broken"], env=LOCAL, check=True)
     whole, broken = ((tmp_path / name / "stage4.safetensors").read_bytes() for name in ("whole", "broken"))
     assert broken == whole
+
+
+def test_the_demo_checkpoint_drives_in_a_town_that_it_never_met(on_town):
+    planner = Planner.load("demo", "cpu")
+    scorer = clips(on_town, "town_train")
+    assert pdms(scorer, lambda clip: planner.plan(**vars(clip.observation())).trajectory).mean() > 0.85
+    assert planner.labels == ("town",)
+    assert DEMO.stat().st_size <= 10_000_000

@@ -60,7 +60,7 @@ def test_video_frames_sort_by_their_numbers(data, tmp_path):
 
 
 def test_the_store_encodes_a_frame_once_for_each_set_of_weights(data, machine, model):
-    files = [data.train[0].image(offset) for offset in (0, 1, 0)]
+    files = [data.train[0].image(offset) for offset in (0, 4, 0)]
     store = FrameStore(files, model.config.image_size, machine)
     assert store.fill(model, machine) == 2
     pixels = torch.from_numpy(prepare_image(read_image(files[1]), model.config.image_size))

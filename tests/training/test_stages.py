@@ -107,7 +107,7 @@ def test_other_options_or_images_do_not_resume_a_run(recipe, data, machine, caps
     assert "complete already" in capsys.readouterr().out
     with pytest.raises(DawnError, match=r"lr was .* and is 0\.5"):
         train_dawn(recipe("training.stage2.lr=0.5"), [2], data, machine)
-    data.train[0].image(0).write_bytes(data.train[0].image(1).read_bytes())
+    data.train[0].image(0).write_bytes(data.train[0].image(4).read_bytes())
     with pytest.raises(DawnError, match="training data was"):
         train_dawn(recipe(), [2], data, machine)
     assert path.stat().st_mtime_ns == before
