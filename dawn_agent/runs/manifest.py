@@ -13,6 +13,8 @@ from dawn_agent.runs.benchmark import Data
 from dawn_agent.runs.folder import scenes_digest
 from dawn_agent.runs.options import Options
 
+_SHOWN = {"town": "trained on the generated town"}
+
 
 def manifest_of(
     options: Options,
@@ -27,7 +29,7 @@ def manifest_of(
     scenes, official = scenes_digest(dataset.clips), bool(official_metric_cache)
     return {
         "identity": {"agent": agent, "planner": info, "scenes": scenes, "official_cache": official},
-        "labels": list(dict.fromkeys([*info.get("labels", ()), *labels])),
+        "labels": list(dict.fromkeys([*(_SHOWN.get(label, label) for label in info.get("labels", ())), *labels])),
         "protocols": list(protocols),
         "official_metric_cache": official_metric_cache,
         "config": options.config,
