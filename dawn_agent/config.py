@@ -24,6 +24,7 @@ def load_config(name: str, overrides: Sequence[str]) -> dict[str, Any]:
         key, equals, value = override.partition("=")
         if not equals and not key.startswith("~"):
             raise DawnError(f"Options are written key=value, not {override!r}.")
+        typed.pop(key.lstrip("+~"), None)  # the last value wins
         if key.endswith(_PATH_ENDINGS + _TEXT_ENDINGS) and value != "null":
             typed[key.lstrip("+")] = unquoted(value) if key.endswith(_PATH_ENDINGS) else value
             override = f"{key}=''"

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from dawn_agent.cli import COMMANDS, main
+from dawn_agent.config import load_config
 
 
 def test_help_loads_nothing_heavy():
@@ -24,3 +25,8 @@ def test_each_command_has_help_and_refuses_an_unknown_option(command, capsys):
 def test_an_unknown_command(capsys):
     assert main(["evalute"]) == 2
     assert "evaluate" in capsys.readouterr().err
+
+
+def test_paths_arrive_as_typed_and_the_last_value_wins():
+    config = load_config("evaluate", ["plans=a", "plans=null", "output_dir=x", "output_dir=epoch=1, ${b} [c]"])
+    assert (config["plans"], config["output_dir"]) == (None, "epoch=1, ${b} [c]")
