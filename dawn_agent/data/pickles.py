@@ -7,6 +7,7 @@ import collections
 import gc
 import io
 import lzma
+import math
 import pickle
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -62,20 +63,44 @@ class Record:
             self.__dict__.update(part or {})
 
 
+class _Dtype:
+    """Stands for a dtype, and takes only its byte order from the file: NumPy crashes on a damaged state."""
+
+    def __init__(self, code: str, *_: Any) -> None:
+        self.real = np.dtype(str(code))
+
+    def __setstate__(self, state: Any) -> None:
+        self.real = self.real.newbyteorder(state[1])
+
+
+class _Array(np.ndarray):
+    """An array that checks its stored shape against its data, which NumPy does not do for objects."""
+
+    def __setstate__(self, state: Any) -> None:
+        *_, shape, dtype, fortran, data = state
+        if len(data) != math.prod(map(int, shape)) * (1 if dtype.real.hasobject else dtype.real.itemsize):
+            raise ValueError("an array's shape does not fit its data")
+        super().__setstate__((1, shape, dtype.real, fortran, data))
+
+
 def _empty_array(*_: Any) -> np.ndarray:
     """What NumPy's pickles start from. The shape that they give is ignored, so that none can reserve memory."""
-    return np.empty(0, np.int8)
+    return _Array(0, np.int8)
 
 
-def _from_buffer(buffer: bytes, dtype: np.dtype, shape: tuple[int, ...], order: Any) -> np.ndarray:
-    return np.frombuffer(buffer, dtype).reshape(shape, order=order)
+def _from_buffer(buffer: bytes, dtype: _Dtype, shape: tuple[int, ...], order: Any) -> np.ndarray:
+    return np.frombuffer(buffer, dtype.real).reshape(shape, order=order)
+
+
+def _scalar(dtype: _Dtype, data: bytes) -> Any:
+    return np.frombuffer(data, dtype.real)[0] if dtype.real.itemsize else dtype.real.type()
 
 
 def _allow_list() -> dict[tuple[str, str], Any]:
     allowed: dict[tuple[str, str], Any] = {
         ("_codecs", "encode"): lambda text, _: codecs.encode(text, "latin1"),  # bytes under protocol 2
         ("collections", "OrderedDict"): collections.OrderedDict,
-        ("numpy", "dtype"): np.dtype,
+        ("numpy", "dtype"): _Dtype,
         ("numpy", "ndarray"): _empty_array,
         ("pathlib", "PosixPath"): PurePosixPath,
         ("pathlib._local", "PosixPath"): PurePosixPath,
@@ -85,7 +110,7 @@ def _allow_list() -> dict[tuple[str, str], Any]:
         allowed[builtins, "bytes"] = lambda: b""  # the data of an empty array under protocol 2
     for core in ("numpy.core", "numpy._core"):
         allowed[f"{core}.multiarray", "_reconstruct"] = _empty_array
-        allowed[f"{core}.multiarray", "scalar"] = np.float64(0).__reduce__()[0]
+        allowed[f"{core}.multiarray", "scalar"] = _scalar
         allowed[f"{core}.numeric", "_frombuffer"] = _from_buffer
     for module, names in _DEVKIT_CLASSES.items():
         allowed.update({(module, name): type(name, (Record,), {}) for name in names.split()})

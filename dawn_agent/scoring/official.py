@@ -56,7 +56,10 @@ class OfficialScenes(Scenes):
         if (version := _version_of(entry)) != self.version:
             raise DawnError(f"{path} is a {version.name} entry in a {self.version.name} metric cache.")
         with expecting("an entry of a metric cache", path):
-            return _scene(entry, version, partial(self.city, clip.city))
+            try:
+                return _scene(entry, version, partial(self.city, clip.city))
+            except shapely.errors.GEOSException as error:
+                raise ValueError(error) from error
 
     def verify(self, clips: Sequence[Clip]) -> None:
         """Refuses a cache that lacks scenes, or whose reference plans are not what the logs and maps give."""

@@ -114,4 +114,7 @@ def test_official_caches(av2, cache_dir, tmp_path, version):
     official, data = OfficialScenes(dataset.locations, tmp_path, real.version), real.file(clip).read_bytes()
     official.file(clip).parent.mkdir(parents=True)
     files = [data[:900], *(lzma.compress(damaged(lzma.decompress(data), rng), preset=0) for _ in range(ROUNDS // 8))]
+    unclosed = bytearray(lzma.decompress(data))  # found by fuzzing: a polygon whose first point has changed
+    unclosed[unclosed.index(b"\x01\x03\x00\x00\x00\x01\x00\x00\x00") + 15] ^= 1
+    files.append(lzma.compress(unclosed, preset=0))
     assert refusals(files, official.file(clip), lambda _: check_scores(official(clip), [version]))

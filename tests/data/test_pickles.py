@@ -35,6 +35,24 @@ def test_arrays_survive(tmp_path, protocol):
     np.testing.assert_equal(pickles.load_pickle(tmp_path / "a.pkl"), value)
 
 
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_objects_text_and_byte_order_survive(tmp_path, protocol):
+    value = [np.array([None, "a"], object), np.str_(""), np.str_("car"), np.arange(3, dtype=">i4"), np.bool_(True)]
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps(value, protocol))
+    np.testing.assert_equal(pickles.load_pickle(tmp_path / "a.pkl"), value)
+
+
+def test_states_that_crash_numpy_do_not_reach_it(tmp_path):
+    """Fuzzing found the first: a dtype's state that has lost two of its entries."""
+    dtype = Calls(np.dtype, ("f8", False, True), (3, "<", None, -1, -1, 0))
+    build, start, _ = np.zeros(0).__reduce__()
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps(Calls(build, start, (1, (2,), dtype, False, bytes(16)))))
+    assert pickles.load_pickle(tmp_path / "a.pkl").tolist() == [0, 0]
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps(Calls(build, start, (1, (9999,), np.dtype(object), False, [1]))))
+    with pytest.raises(DawnError, match="shape does not fit its data"):
+        pickles.load_pickle(tmp_path / "a.pkl")
+
+
 def test_a_name_outside_the_allow_list_is_refused_and_not_run(tmp_path):
     (tmp_path / "a.pkl").write_bytes(pickle.dumps([Calls(os.mkdir, (str(tmp_path / "made"),))]))
     with pytest.raises(DawnError, match=r"names posix\.mkdir, which is not on the allow-list"):
