@@ -19,7 +19,8 @@ _TEXT_ENDINGS = ("_name", "authors", "email", "institution", "country", "address
 
 def load_config(name: str, overrides: Sequence[str]) -> dict[str, Any]:
     """Compose `navsim_configs/<name>.yaml` with `key=value` overrides into plain containers."""
-    grammar, typed = [], {}
+    grammar = []
+    typed: dict[str, str] = {}
     for override in overrides:
         key, equals, value = override.partition("=")
         if not equals and not key.startswith("~"):
