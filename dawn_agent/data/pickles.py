@@ -82,6 +82,10 @@ class _Array(np.ndarray):
             raise ValueError("an array's shape does not fit its data")
         super().__setstate__((1, shape, dtype.real, fortran, data))
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Pickled again, it is a plain array."""
+        return self.view(np.ndarray).__reduce_ex__(protocol)
+
 
 def _empty_array(*_: Any) -> np.ndarray:
     """What NumPy's pickles start from. The shape that they give is ignored, so that none can reserve memory."""
