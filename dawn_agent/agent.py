@@ -25,6 +25,7 @@ from dawn_agent.errors import DawnError
 from dawn_agent.model.config import FRAMES, STEP_SECONDS
 from dawn_agent.model.dawn import Deliberation, Situation
 from dawn_agent.planner import Planner
+from dawn_agent.town.folder import LABEL, labels_of
 from dawn_agent.training.losses import Future, joint_loss, mode_temperature
 
 logger = logging.getLogger(__name__)
@@ -67,7 +68,8 @@ class DawnAgent(AbstractAgent):
         self.model = checkpoint.switched(model, switches).train()
         for name, part in self.model.named_children():
             part.requires_grad_(name in TRAINED_PARTS)
-        self.register_buffer("description", self._description())
+        longest = checkpoint.describe(self.model.config, (*self.labels, LABEL))  # training may add that one
+        self.register_buffer("description", self._description(len(longest)))
 
     def name(self) -> str:
         labels = self.labels + ((checkpoint.RANKED,) if self.model.config.use_ranker else ())
@@ -134,7 +136,8 @@ class DawnAgent(AbstractAgent):
     def begin_epoch(self, epoch: int) -> None:
         """Anneal the mode temperature, and forget what held only for the weights as they were loaded."""
         self.epoch, self._planner = epoch, None
-        self.labels = tuple(label for label in self.labels if label != checkpoint.UNTRAINED)
+        # Logs are in <data root>/navsim_logs/<split>.
+        self.labels = labels_of(Path(self._log_path).parent.parent) if self._log_path else ()
         stored = self.get_buffer("description")
         stored.copy_(self._description(len(stored)))
 
@@ -142,7 +145,7 @@ class DawnAgent(AbstractAgent):
     def _encoder(self) -> FrozenEncoder:
         return FrozenEncoder(self.model, self._path, self._device, self._precision)
 
-    def _description(self, length: int = 0) -> Tensor:
+    def _description(self, length: int) -> Tensor:
         """The config and labels as bytes. NAVSIM's trainer saves no config, so they travel with the weights."""
         text = checkpoint.describe(self.model.config, self.labels).ljust(length)
         return torch.tensor(list(text.encode()), dtype=torch.uint8)

@@ -15,6 +15,7 @@ from dawn_agent.errors import DawnError, listed
 
 FORMAT = 1  # raise it whenever the same options would give another town
 MANIFEST = "town.json"
+LABEL = "town"
 _PARTS = ("maps", "navsim_logs", "sensor_blobs", "splits", "town_two_stage", MANIFEST)
 _SCRATCH = ".town-partial-"
 
@@ -27,6 +28,11 @@ def read_manifest(root: Path) -> dict[str, Any] | None:
     with expecting("the manifest of a town", path):
         contents = json.loads(path.read_bytes())
         return {key: contents[key] for key in ("format", "seed", "scenes", "kinds")}
+
+
+def labels_of(root: Path) -> tuple[str, ...]:
+    """What weights are labelled that learn from this data root."""
+    return (LABEL,) if read_manifest(root) else ()
 
 
 @contextmanager

@@ -17,11 +17,11 @@ from dawn_agent.files import write_text
 from dawn_agent.model.config import ModelConfig
 from dawn_agent.model.dawn import Dawn
 from dawn_agent.tables import write_csv
-from dawn_agent.town.folder import read_manifest
+from dawn_agent.town.folder import labels_of, read_manifest
 from dawn_agent.training.ablation_tables import FULL, RETRAINED, report
 from dawn_agent.training.ablations import ABLATIONS, Bench
 from dawn_agent.training.command import read_options, recipe_of, started
-from dawn_agent.training.data import Pdms, TrainingData, navsim_data, town_label
+from dawn_agent.training.data import Pdms, TrainingData, navsim_data
 from dawn_agent.training.loop import Feed
 from dawn_agent.training.processes import Machine
 from dawn_agent.training.recipe import Recipe, train_dawn
@@ -53,7 +53,7 @@ def main(arguments: Sequence[str]) -> None:
         for name, other in others.items():
             scenes[name + RETRAINED] = _bench(other, test, machine).scores(other)
         about = f"{test.split.name}, {len(scenes):,} scenes; weights {weights_hash(model)[:12]}"
-        text = report(scenes, bench.world(model), about, sorted({*labels, *town_label(test)}))
+        text = report(scenes, bench.world(model), about, sorted({*labels, *labels_of(test.locations.data_root)}))
         if machine.fabric.is_global_zero:
             write_text(recipe.output_dir / "ablations.md", text)
             write_csv(recipe.output_dir / "ablations.csv", scenes)

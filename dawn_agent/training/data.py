@@ -16,7 +16,7 @@ import yaml
 from dawn_agent.data.dataset import Clip, Dataset
 from dawn_agent.errors import DawnError, listed
 from dawn_agent.scoring.scorer import Scorer
-from dawn_agent.town.folder import read_manifest
+from dawn_agent.town.folder import labels_of
 from dawn_agent.training.loop import Judge
 from dawn_agent.training.samples import Example
 
@@ -77,11 +77,8 @@ def navsim_data(options: Mapping[str, Any], split_overrides: Sequence[str]) -> T
     def sub_scores(token: str, plans: np.ndarray) -> dict[str, np.ndarray]:
         return (judge if token in held_out else teacher).sub_scores(token, plans)
 
-    return TrainingData(train, spread(val, options["val_scenes"]), judge, town_label(train_set), sub_scores)
-
-
-def town_label(dataset: Dataset) -> tuple[str, ...]:
-    return ("town",) if read_manifest(dataset.locations.data_root) else ()
+    labels = labels_of(train_set.locations.data_root)
+    return TrainingData(train, spread(val, options["val_scenes"]), judge, labels, sub_scores)
 
 
 def spread(scenes: Sequence[Example], most: int | None) -> list[Example]:

@@ -55,7 +55,7 @@ def train_dawn(recipe: Recipe, stages: Sequence[int], data: TrainingData, machin
             machine.say("Stage 3 is left out: this model has no World Predictor.")
             continue
         objective = STAGES[number](model, settings[number])
-        labels = (*([UNTRAINED] if number < PLANS_FROM else []), *sorted({*labels, *data.labels} - {UNTRAINED}))
+        labels = _labels_after(number, labels, data.labels)
         stage = Stage(objective, recipe.output_dir / f"stage{number}", labels, recipe.seed, machine, data.judge)
         machine.say(f"Stage {number}: {objective.title}")
         _run_dawn_stage(stage, objective, data, recipe.video_dir if number == 1 else None)
@@ -109,6 +109,12 @@ def _run_dawn_stage(stage: Stage, objective: DawnObjective, data: TrainingData, 
     if isinstance(objective, Ranking):
         feeds = [objective.labelled(feed, data.sub_scores, machine) for feed in feeds]
     stage.run(progress, *feeds)
+
+
+def _labels_after(stage: int, before: Sequence[str], of_data: Sequence[str]) -> tuple[str, ...]:
+    """Labels tell where a planner last learned to plan. The ranker leaves the planner, and so its labels, alone."""
+    kept = [UNTRAINED] if stage < PLANS_FROM else before if stage > PLANS_FROM else []
+    return tuple(dict.fromkeys([*kept, *of_data]))
 
 
 def _earlier_checkpoint(folder: Path, stage: int) -> Path | None:

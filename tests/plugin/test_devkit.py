@@ -169,3 +169,15 @@ def test_a_ranker_is_named_and_kept_out_of_training(checkpoint):
     assert agent.compute_trajectory(agent_input(IMAGES[:4])).poses.shape == (8, 3)
     with pytest.raises(DawnError, match="use_ranker=false"):
         agent.get_optimizers()
+
+
+def test_training_labels_the_weights_by_its_own_data(checkpoint, tmp_path):
+    from dawn_agent.agent import DawnAgent
+    from dawn_agent.town.generate import write_town
+
+    write_town(tmp_path / "town", 0, {"test": 2})
+    for start, root, expected in ((checkpoint, "town", ("town",)), ("demo", "openscene", ())):
+        agent = DawnAgent(str(start), log_path=str(tmp_path / root / "navsim_logs" / "test"))
+        agent.begin_epoch(0)
+        torch.save({"state_dict": agent.state_dict(prefix="agent.")}, tmp_path / "trained.ckpt")
+        assert load_checkpoint(tmp_path / "trained.ckpt").labels == expected

@@ -50,6 +50,14 @@ def test_each_stage_starts_from_the_last_and_trains_only_its_own_networks(recipe
         Planner.load(paths[3], use_ranker=True)
 
 
+def test_labels_name_the_data_on_which_a_planner_last_learned_to_plan(recipe, data, machine):
+    start = f"checkpoint_path={train_dawn(recipe(), [2, 3, 4], data, machine)}"
+    elsewhere = replace(data, labels=())
+    tuned, ranked = (train_dawn(recipe(start, name=f"from{n}"), [n], elsewhere, machine) for n in (4, 5))
+    assert load_checkpoint(tuned).labels == ()
+    assert load_checkpoint(ranked).labels == ("sketch",)
+
+
 def test_it_learns_to_steer_by_the_image_and_to_foresee(recipe, data, machine):
     steps = [f"training.stage{stage}.max_steps={n}" for stage, n in ((2, 120), (3, 30), (4, 40))]
     shared = ["training.stage4.first_temperature=8.0", "training.stage4.last_temperature=8.0"]
