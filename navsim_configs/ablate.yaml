@@ -9,5 +9,6 @@ defaults:
 test_split: navtest
 test_root: null  # the data root of test_split; null is data_root
 # Rows for which stage 4 is also trained anew, from stage3.safetensors in output_dir, into output_dir/ablations/.
-# They are no_predictor, rounds_1 to rounds_6, no_world_to_action, no_action_to_world, and rollout_0s to rollout_4s.
+# They are no_predictor, rounds_1 to rounds_6, no_world_to_action, no_action_to_world, rollout_0s to rollout_4s, and
+# rollout_1s_no_interaction to rollout_4s_no_interaction.
 retrain: [no_predictor]

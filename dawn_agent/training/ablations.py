@@ -40,6 +40,12 @@ ABLATIONS = {
         f"rollout_{s}s": Ablation(f"Rollout of {s} s", {"rollout_steps": 2 * s}, paper)
         for s, paper in enumerate((82.8, 84.7, 87.3, 87.5, 87.9))
     },
+    **{
+        f"rollout_{s}s_no_interaction": Ablation(
+            f"Rollout of {s} s, no interaction", {"rollout_steps": 2 * s, "interaction": False}, paper
+        )
+        for s, paper in enumerate((83.9, 84.3, 84.6, 85.2), 1)
+    },
 }
 
 

@@ -59,6 +59,7 @@ def test_ablations_say_how_each_row_was_made(trained, on_town):
     scores = pdms(clips(on_town, "town_test"), lambda clip: planner.plan(**vars(clip.observation())).trajectory)
     assert scenes["no_predictor_retrained"].to_numpy() == pytest.approx(scores, abs=1e-3)
     assert scenes["rollout_0s"].equals(scenes["no_predictor"])
+    assert scenes["rollout_2s_no_interaction"].equals(scenes["rounds_1"])  # this model's whole rollout is 2 s
     assert (scenes["best_mode"] >= scenes[["full", "ranker"]].max(axis=1)).all()
 
 
