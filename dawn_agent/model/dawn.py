@@ -14,7 +14,7 @@ from .encoder import Encoder
 from .layers import normalise
 from .motion import STATE, from_origin, to_actions, to_states, to_trajectory
 from .predictor import Past, WorldPredictor, horizon
-from .ranker import Ranker, expected_pdms
+from .ranker import Ranker, expected_merit
 from .resampler import Resampler
 
 
@@ -91,7 +91,7 @@ class Dawn(nn.Module):
                 futures.append(future[:, 0])
             hypotheses.append(self.denoiser.refine(context, states))
         if config.use_ranker:
-            merit = expected_pdms(self.verdicts(situation, hypotheses[-1]))
+            merit = expected_merit(self.verdicts(situation, to_trajectory(hypotheses[-1].states)[:, :, None])[:, :, 0])
             hypotheses[-1] = hypotheses[-1]._replace(logits=merit.clamp(min=1e-12).log())
 
         states, logits = (torch.stack(parts, 1) for parts in zip(*hypotheses))
@@ -106,12 +106,12 @@ class Dawn(nn.Module):
         future = self.world().rollout(past, actions[:, :1], torch.zeros_like(known[:, :1]))
         return future.expand(-1, actions.shape[1], -1, -1, -1)
 
-    def verdicts(self, situation: Situation, candidates: Hypothesis) -> Tensor:
-        """The ranker's logits (B, M, 5) for each mode, with the future that is imagined for it."""
+    def verdicts(self, situation: Situation, plans: Tensor) -> Tensor:
+        """The ranker's logits (B, M, V, 13) for plans (B, M, V, P, 3). A future is imagined for each first version."""
         if self.ranker is None:
             raise ValueError("this model has no ranker")
-        futures = self.imagine(self.world().observe(*situation), to_trajectory(candidates.states))
-        return self.ranker(candidates, situation.latents, futures, situation.status)
+        futures = self.imagine(self.world().observe(*situation), plans[:, :, 0])
+        return self.ranker(plans, futures, *situation)
 
     def world(self) -> WorldPredictor:
         if self.predictor is None:

@@ -43,6 +43,14 @@ def to_actions(poses: Tensor) -> Tensor:
     return torch.stack([cos * dx + sin * dy, cos * dy - sin * dx, torch.atan2(turn.sin(), turn.cos())], -1)
 
 
+def from_actions(actions: Tensor) -> Tensor:
+    """The trajectory (..., n, 3) that steps (..., n, 3) lead along from the origin."""
+    ahead, aside, turn = actions.unbind(-1)
+    before = turn.cumsum(-1) - turn
+    cos, sin = before.cos(), before.sin()
+    return torch.stack([cos * ahead - sin * aside, sin * ahead + cos * aside, turn], -1).cumsum(-2)
+
+
 def cruise(status: Tensor, poses: int) -> Tensor:
     """States (B, 1 + poses, 6) of keeping the present velocity, the present first."""
     seconds = torch.arange(poses + 1, device=status.device)[:, None] * STEP_SECONDS

@@ -21,7 +21,8 @@ from dawn_agent.training.loop import Judge
 from dawn_agent.training.samples import Example
 
 _LOG_SPLIT = "planning/script/config/training/default_train_val_test_log_split.yaml"  # in the devkit's package
-SubScores = Callable[[str, np.ndarray], dict[str, np.ndarray]]  # token and plans (K, P, 3) -> {official column: (K,)}
+# Token, plans (K, P, 3) and protocol -> {official column: (K,)}
+SubScores = Callable[[str, np.ndarray, str], dict[str, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ class Pdms:
         where = self._dataset.locations
         return Scorer(self._dataset.split.path, where.data_root, where.cache_dir, overrides=self._overrides)
 
-    def sub_scores(self, token: str, plans: np.ndarray) -> dict[str, np.ndarray]:
-        return self._scorer.score(token, plans, protocol="v1")
+    def sub_scores(self, token: str, plans: np.ndarray, protocol: str = "v1") -> dict[str, np.ndarray]:
+        return self._scorer.score(token, plans, protocol)
 
     def __call__(self, tokens: Sequence[str], plans: np.ndarray) -> np.ndarray:
         return np.array([self.sub_scores(token, plan[None])["score"][0] for token, plan in zip(tokens, plans)])
@@ -74,8 +75,8 @@ def navsim_data(options: Mapping[str, Any], split_overrides: Sequence[str]) -> T
     judge = Pdms(val_set, split_overrides if val_set is train_set else ())
     teacher, held_out = judge if val_set is train_set else Pdms(train_set, split_overrides), {c.token for c in val}
 
-    def sub_scores(token: str, plans: np.ndarray) -> dict[str, np.ndarray]:
-        return (judge if token in held_out else teacher).sub_scores(token, plans)
+    def sub_scores(token: str, plans: np.ndarray, protocol: str) -> dict[str, np.ndarray]:
+        return (judge if token in held_out else teacher).sub_scores(token, plans, protocol)
 
     labels = labels_of(train_set.locations.data_root)
     return TrainingData(train, spread(val, options["val_scenes"]), judge, labels, sub_scores)

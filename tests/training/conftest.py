@@ -75,8 +75,8 @@ def data(tmp_path):
     def judge(tokens, plans):
         return np.array([nearness(token, plan[None])[0] for token, plan in zip(tokens, plans)])
 
-    def sub_scores(token, plans):
-        return dict.fromkeys([*SUB_SCORES, "score"], nearness(token, plans))
+    def sub_scores(token, plans, protocol):
+        return dict.fromkeys([*SUB_SCORES[protocol], "score"], nearness(token, plans))
 
     return TrainingData(train, val, judge, ("sketch",), sub_scores)
 

@@ -9,7 +9,6 @@ from dawn_agent.config import load_config
 from dawn_agent.data.cameras import prepare_image, read_image
 from dawn_agent.errors import DawnError
 from dawn_agent.model.dawn import random_model
-from dawn_agent.model.ranker import expected_pdms
 from dawn_agent.training.losses import mode_temperature
 from dawn_agent.training.optimisers import orthogonalised
 from dawn_agent.training.pretraining import Pretraining, tube_masks
@@ -100,7 +99,3 @@ def test_muon_evens_out_singular_values(shape):
     torch.manual_seed(0)
     values = torch.linalg.svdvals(orthogonalised(torch.randn(shape) * torch.logspace(-1, 0, shape[2])))
     assert 0.6 < values.min() < values.max() < 1.25
-
-
-def test_the_ranker_combines_sub_scores_as_pdms_does():
-    assert expected_pdms(torch.tensor([0.5, 1, 0.8, 0, 1]).logit()).item() == pytest.approx(0.5 * (4 + 2) / 12)
